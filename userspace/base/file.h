@@ -1,0 +1,12 @@
+/* Whole-file I/O. Each function returns 0 or a negative errno. */
+#pragma once
+
+#include "base/buf.h"
+
+/* Appends what is left to read. -EFBIG if that is over `limit` bytes; those are still appended. */
+int file_read_fd(int fd, size_t limit, struct buf *content);
+int file_read_at(int directory, const char *path, size_t limit, struct buf *content);
+int file_read(const char *path, size_t limit, struct buf *content);
+
+/* Waits where needed, also on a descriptor that somebody else has made non-blocking. */
+int file_write_all(int fd, struct text bytes);

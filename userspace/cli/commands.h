@@ -1,0 +1,14 @@
+/* One function a command. Each takes the arguments from its own name on, and returns the exit
+ * status. */
+#pragma once
+
+enum {
+    EXIT_REFUSED = 1, /* a call was refused, or the gate cannot work here */
+    EXIT_USAGE = 2,   /* bad usage or configuration */
+};
+
+int command_agent(int argc, char **argv);
+int command_check(int argc, char **argv);
+int command_doctor(int argc, char **argv);
+int command_run(int argc, char **argv);
+int command_validate(int argc, char **argv);

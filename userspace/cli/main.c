@@ -1,0 +1,65 @@
+#include <fcntl.h>
+
+#include "base/log.h"
+#include "base/spelling.h"
+#include "base/version.h"
+#include "cli/commands.h"
+
+static const struct command {
+    const char *name;
+    int (*run)(int argc, char **argv);
+    const char *summary;
+} commands[] = {
+    { NULL, NULL, NULL },
+};
+
+static void print_usage(FILE *out)
+{
+    fputs("Usage: callgate COMMAND [OPTIONS]\n\n"
+          "Holds each MCP tool call in the kernel, checks it against the tool's contract and your\n"
+          "policy, and lets it go or refuses it.\n\nCommands:\n",
+          out);
+    for (const struct command *command = commands; command->name; command++)
+        fprintf(out, "  %-10s%s\n", command->name, command->summary);
+    fputs("\n'callgate COMMAND --help' lists a command's options; 'callgate --version' prints the\n"
+          "version.\n",
+          out);
+}
+
+/* Otherwise the first file that we open would pass for a standard stream. */
+static void fill_closed_standard_streams(void)
+{
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) != fd)
+            _exit(EXIT_USAGE);
+}
+
+int main(int argc, char **argv)
+{
+    fill_closed_standard_streams();
+    if (argc < 2) {
+        print_usage(stderr);
+        return EXIT_USAGE;
+    }
+
+    struct text name = text_of(argv[1]);
+    if (text_is(name, "--help") || text_is(name, "-h") || text_is(name, "help")) {
+        print_usage(stdout);
+        return EXIT_SUCCESS;
+    }
+    if (text_is(name, "--version") || (argc == 3 && text_is(text_of(argv[2]), "--version"))) {
+        puts("callgate " CALLGATE_VERSION);
+        return EXIT_SUCCESS;
+    }
+
+    struct spelling spelling = { .wrong = name };
+    for (const struct command *command = commands; command->name; command++) {
+        if (text_is(name, command->name))
+            return command->run(argc - 1, argv + 1);
+        spelling_consider(&spelling, text_of(command->name));
+    }
+    if (spelling_is_close(&spelling))
+        return log_error(EXIT_USAGE, "no command '%s'; did you mean '%s'?", argv[1],
+                         spelling.nearest.ptr);
+    return log_error(EXIT_USAGE, "no command '%s'; 'callgate --help' lists them", argv[1]);
+}

@@ -1,0 +1,39 @@
+/* What records and spans are made from. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "policy/decision.h"
+
+/* Where something happened. Any field may be NULL or 0. */
+struct report_source {
+    const char *server; /* the policy entry */
+    const char *transport;
+    const char *caller;
+    const char *exe;
+    pid_t pid;
+};
+
+struct trace_context {
+    uint8_t trace_id[16];
+    uint8_t span_id[8];
+    uint8_t parent_id[8]; /* zero without a caller's span */
+    uint8_t flags;
+};
+
+struct decision_report {
+    const struct decision *decision;
+    struct report_source source;
+    uint64_t start_unix_ns; /* when the server's read returned */
+    uint64_t end_unix_ns;   /* when it was decided */
+    bool server_may_exit;   /* refused after its head had gone */
+};
+
+/* Something other than a decision, such as a gap in coverage. */
+struct event_report {
+    const char *event; /* "gap", "server", ... */
+    const char *kind;  /* which one: stable, like a rule id */
+    const char *reason;
+    uint64_t count; /* left out when 0 */
+    struct report_source source;
+};

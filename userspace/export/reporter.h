@@ -1,0 +1,32 @@
+/* Turns decisions and events into records and spans. Reporting only queues: a stalled log or
+ * collector never delays the caller, and what a full queue drops is counted in a `gap` record. */
+#pragma once
+
+#include "base/macro.h"
+#include "export/report.h"
+
+struct reporter_options {
+    int log_fd; /* borrowed */
+    const char *policy_hash;
+    bool lossless;      /* wait for a slow log or collector instead, as `check` can afford to */
+    uint64_t *last_seq; /* where to count records if that must outlive this process, or NULL */
+};
+
+struct reporter;
+
+/* Reads the OTEL_* variables and the files they name, and starts no thread, so it may be called
+ * before fork() and before privileges are dropped. Logs the cause of a failure. */
+int reporter_new(const struct reporter_options *options, struct reporter **ret);
+
+/* Starts the threads. They need no privilege and create no file. */
+int reporter_start(struct reporter *reporter);
+
+/* Both are for one thread only, and copy what they need. */
+void reporter_decision(struct reporter *reporter, const struct decision_report *report);
+void reporter_event(struct reporter *reporter, const struct event_report *report);
+
+/* Flushes, for a bounded time, and stops the threads. Negative errno if records were lost. */
+int reporter_stop(struct reporter *reporter);
+
+void reporter_free(struct reporter *reporter);
+DEFINE_AUTO(struct reporter *, reporter_free)

@@ -1,0 +1,38 @@
+/* What one stream has told us so far: its protocol version, the requests that await an answer,
+ * and the contracts that its server published. */
+#pragma once
+
+#include "base/buf.h"
+#include "mcp/bounds.h"
+
+struct conversation;
+
+struct conversation *conversation_new(const struct mcp_limits *limits);
+void conversation_free(struct conversation *conversation);
+DEFINE_AUTO(struct conversation *, conversation_free)
+
+enum conversation_news {
+    CONVERSATION_ANSWERED = 1 << 0,          /* this answers an MCP request that the server read */
+    CONVERSATION_CONTRACTS_CHANGED = 1 << 1, /* worth saving again */
+    CONVERSATION_LIST_UNREADABLE = 1 << 2,   /* an awaited list was malformed or over a limit */
+};
+
+/* Takes one line that the server wrote. Returns a set of conversation_news. */
+unsigned conversation_note_output(struct conversation *conversation, struct text line);
+
+/* Whether a tools/list awaits its answer. */
+bool conversation_awaits_list(const struct conversation *conversation);
+
+/* Whether any long line could matter now. If not, callers may drop lines over
+ * CONVERSATION_SHORT_LINE unread: no notification that we follow is that long. */
+bool conversation_wants_long_lines(const struct conversation *conversation);
+#define CONVERSATION_SHORT_LINE (4 * KIB)
+
+/* Some output was lost, so the contracts may be out of date and awaited answers may never show. */
+void conversation_note_loss(struct conversation *conversation);
+
+/* The learned contracts and protocol version, as versioned JSON. */
+void conversation_save(const struct conversation *conversation, struct buf *out);
+
+/* On failure returns a negative errno, explains in `why` and changes nothing. */
+int conversation_restore(struct conversation *conversation, struct text saved, struct buf *why);

@@ -1,0 +1,47 @@
+/* The outcome for one message, or one member of a batch. */
+#pragma once
+
+#include "base/text.h"
+
+/* In order of severity. */
+enum verdict {
+    VERDICT_ALLOW,
+    VERDICT_STRIP,
+    VERDICT_DENY,
+    VERDICT_KILL,
+};
+
+static inline const char *verdict_name(enum verdict verdict)
+{
+    static const char *const names[] = { "allow", "strip", "deny", "kill" };
+    return names[verdict];
+}
+
+static inline bool verdict_refuses(enum verdict verdict)
+{
+    return verdict >= VERDICT_DENY;
+}
+
+/* Texts are empty where they do not apply. Those from the wire are clipped to a few hundred bytes
+ * and may hold any byte. None holds an argument's value. */
+struct decision {
+    enum verdict verdict;
+    bool enforced;    /* false: the verdict is only what `enforce` would have done */
+    const char *rule; /* static; NULL for a plain allow */
+    struct text pointer;
+    struct text reason;
+
+    struct text method;
+    struct text tool;
+    struct text id; /* as written: a valid JSON number or string */
+    struct text protocol_version;
+    struct text traceparent;
+    struct text tracestate;
+
+    unsigned policy_line; /* of the rule that decided, or 0 */
+    struct text contract_hash;
+
+    /* The client's answer to an enforced refusal: one line with its LF, at most PIPE_BUF bytes.
+     * Empty for a notification or a response, which are never answered. */
+    struct text reply;
+};
