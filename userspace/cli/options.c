@@ -1,0 +1,108 @@
+#include "cli/options.h"
+
+#include <errno.h>
+#include <fcntl.h>
+
+#include "base/log.h"
+#include "base/spelling.h"
+
+static int set_once(const char **value, const char *name)
+{
+    if (*value)
+        return log_error(OPTIONS_BAD, "--%s is given twice", name);
+    if (!*optarg)
+        return log_error(OPTIONS_BAD, "--%s needs a value", name);
+    *value = optarg;
+    return 0;
+}
+
+static int set_mode(struct policy_options *policy)
+{
+    if (strcmp(optarg, "audit") == 0)
+        policy->forced_mode = MODE_AUDIT;
+    else if (strcmp(optarg, "enforce") == 0)
+        policy->forced_mode = MODE_ENFORCE;
+    else
+        return log_error(OPTIONS_BAD, "--mode is 'audit' or 'enforce', not '%s'", optarg);
+    return 0;
+}
+
+static int add_tools_path(struct common_options *options)
+{
+    if (options->policy.tools_path_count == OPTIONS_MAX_TOOLS_FILES)
+        return log_error(OPTIONS_BAD, "--tools is given more than %d times",
+                         OPTIONS_MAX_TOOLS_FILES);
+    options->tools_paths[options->policy.tools_path_count++] = optarg;
+    options->policy.tools_paths = options->tools_paths;
+    return 0;
+}
+
+static int report_unknown(const char *command, const char *word, const struct option *rows)
+{
+    if (!text_starts_with(text_of(word), TEXT("--")))
+        return log_error(OPTIONS_BAD, "%s has no option '-%c'; 'callgate %s --help' lists them",
+                         command, optopt, command);
+
+    struct spelling spelling = { .wrong = { word + 2, strcspn(word + 2, "=") } };
+    for (const struct option *row = rows; row->name; row++) {
+        if (text_is(spelling.wrong, row->name))
+            return log_error(OPTIONS_BAD, "--%s takes no value", row->name);
+        spelling_consider(&spelling, text_of(row->name));
+    }
+    if (spelling_is_close(&spelling))
+        return log_error(OPTIONS_BAD, "%s has no option '--%.*s'; did you mean '--%s'?", command,
+                         TEXT_ARGS(spelling.wrong), spelling.nearest.ptr);
+    return log_error(OPTIONS_BAD, "%s has no option '--%.*s'; 'callgate %s --help' lists them",
+                     command, TEXT_ARGS(spelling.wrong), command);
+}
+
+/* Returns 0 if the option was a shared one, and otherwise what options_next() returns. */
+static int take_shared(struct common_options *options, int option)
+{
+    switch (option) {
+    case OPTION_POLICY:
+        return set_once(&options->policy.path, "policy");
+    case OPTION_SERVER:
+        return set_once(&options->policy.server, "server");
+    case OPTION_LOG:
+        return set_once(&options->log_path, "log");
+    case OPTION_MODE:
+        return set_mode(&options->policy);
+    case OPTION_TOOLS:
+        return add_tools_path(options);
+    case OPTION_VERBOSE:
+        log_verbose = true;
+        return 0;
+    default:
+        return option;
+    }
+}
+
+int options_next(struct common_options *options, int argc, char **argv, const struct option *rows)
+{
+    for (;;) {
+        int before = optind;
+        int option =
+            getopt_long(argc, argv, options->stop_at_operands ? "+:hv" : ":hv", rows, NULL);
+        if (option == ':')
+            return log_error(OPTIONS_BAD, "%s needs a value", argv[optind - 1]);
+        /* `optind` stays put inside a cluster of short options. */
+        if (option == '?')
+            return report_unknown(argv[0], optind > before ? argv[optind - 1] : "", rows);
+        option = take_shared(options, option);
+        if (option != 0)
+            return option;
+    }
+}
+
+int options_open_log(const struct common_options *options, int default_fd)
+{
+    const char *path = options->log_path;
+
+    if (!path || strcmp(path, "-") == 0) {
+        int fd = fcntl(default_fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+        return fd < 0 ? log_errno(-errno, "cannot write records") : fd;
+    }
+    int fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOCTTY, 0600);
+    return fd < 0 ? log_errno(-errno, "cannot open the log %s", path) : fd;
+}
