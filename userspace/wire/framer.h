@@ -39,7 +39,7 @@ struct framer {
     uint8_t bom_len;
     uint8_t member; /* where in a top-level member we are */
     uint8_t key_len;
-    uint8_t ids_seen;
+    bool id_seen;
     char key[48];
     uint64_t depth;
 };

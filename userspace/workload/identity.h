@@ -17,3 +17,6 @@ struct identity {
 
 /* Reads it from /proc. Returns 0 or a negative errno. */
 int identity_read(pid_t pid, struct identity *ret);
+
+/* Only the pids, the name and the start time, which is much quicker. */
+int identity_read_stat(pid_t pid, struct identity *ret);

@@ -1,0 +1,258 @@
+#include "wire/framer.h"
+
+#include <ctype.h>
+#include <strings.h>
+
+#include "base/macro.h"
+
+enum member_part {
+    PART_NONE, /* not in a top-level object */
+    PART_BEFORE_KEY,
+    PART_KEY,
+    PART_BEFORE_ID,
+    PART_ID,
+    PART_VALUE,
+};
+
+static bool is_line_end(char byte)
+{
+    return byte == '\n' || byte == '\r';
+}
+
+static bool is_blank(char byte)
+{
+    return byte == ' ' || byte == '\t';
+}
+
+static bool is_unicode_escape(struct text text)
+{
+    if (text.len < 6 || !text_starts_with(text, TEXT("\\u")))
+        return false;
+    for (int i = 2; i < 6; i++)
+        if (!isxdigit((uint8_t)text.ptr[i]))
+            return false;
+    return true;
+}
+
+static bool is_integer(struct text text)
+{
+    if (text_starts_with(text, TEXT("-")))
+        text = text_skip(text, 1);
+    for (size_t i = 0; i < text.len; i++)
+        if (!isdigit((uint8_t)text.ptr[i]))
+            return false;
+    return text.len == 1 || (text.len > 1 && text.ptr[0] != '0');
+}
+
+static bool is_string(struct text text)
+{
+    if (text.len < 2 || text.ptr[0] != '"' || text.ptr[text.len - 1] != '"')
+        return false;
+    for (text = (struct text){ text.ptr + 1, text.len - 2 }; text.len;) {
+        uint32_t c;
+        size_t len = utf8_decode(text, &c);
+        if (len == 0 || c < 0x20 || c == '"')
+            return false;
+        if (c == '\\' && !is_unicode_escape(text)) {
+            if (text.len < 2 || !text.ptr[1] || !strchr("\"\\/bfnrt", text.ptr[1]))
+                return false;
+            len = 2;
+        }
+        text = text_skip(text, len);
+    }
+    return true;
+}
+
+/* The keys that we look for are ASCII letters, so only escapes of those need decoding. */
+static void decode_key(struct text raw, char *name)
+{
+    while (raw.len) {
+        bool escaped = is_unicode_escape(raw) && text_starts_with(raw, TEXT("\\u00"));
+        char byte = raw.ptr[0];
+        if (escaped)
+            byte = (char)strtol((char[]){ raw.ptr[4], raw.ptr[5], '\0' }, NULL, 16);
+        *name++ = byte ? byte : '?';
+        raw = text_skip(raw, escaped ? 6 : 1);
+    }
+    *name = '\0';
+}
+
+static void end_key(struct framer *framer)
+{
+    char name[sizeof(framer->key) + 1];
+
+    decode_key((struct text){ framer->key, framer->key_len }, name);
+    framer->hints.has_jsonrpc |= strcasecmp(name, "jsonrpc") == 0;
+    framer->hints.has_method |= strcasecmp(name, "method") == 0;
+    framer->member = PART_VALUE;
+    if (strcmp(name, "id") == 0) {
+        framer->hints.id_len = 0;
+        if (!framer->id_seen)
+            framer->member = PART_BEFORE_ID;
+        framer->id_seen = true;
+    }
+}
+
+static void end_id(struct framer *framer)
+{
+    struct text id = { framer->hints.id, framer->hints.id_len };
+
+    while (id.len && is_blank(id.ptr[id.len - 1]))
+        id.len--;
+    framer->hints.id_len = is_integer(id) || is_string(id) ? id.len : 0;
+}
+
+static void add_to_id(struct framer *framer, char byte)
+{
+    struct frame_hints *hints = &framer->hints;
+
+    if (hints->id_len == 0 && is_blank(byte))
+        return;
+    if (hints->id_len < sizeof(hints->id)) {
+        hints->id[hints->id_len++] = byte;
+    } else {
+        hints->id_len = 0;
+        framer->member = PART_VALUE;
+    }
+}
+
+/* Follows the members of a top-level object. Called before `byte` changes the string state. */
+static void follow_member(struct framer *framer, char byte)
+{
+    if (!framer->in_string && framer->depth == 1 && (byte == ',' || byte == '}')) {
+        if (framer->member == PART_ID)
+            end_id(framer);
+        framer->member = PART_BEFORE_KEY;
+    } else if (framer->member == PART_BEFORE_KEY && byte == '"') {
+        framer->member = PART_KEY;
+        framer->key_len = 0;
+    } else if (framer->member == PART_KEY) {
+        if (byte == '"' && !framer->after_backslash)
+            end_key(framer);
+        else if (framer->key_len < sizeof(framer->key))
+            framer->key[framer->key_len++] = byte;
+    } else if (framer->member == PART_BEFORE_ID && byte == ':') {
+        framer->member = PART_ID;
+    } else if (framer->member == PART_ID) {
+        add_to_id(framer, byte);
+    }
+}
+
+/* Leading bytes of a string that are not a quote, backslash or control character. */
+static size_t plain_run(struct text text)
+{
+    const uint64_t ones = 0x0101010101010101;
+    size_t len = 0;
+
+    for (; text.len - len >= 8; len += 8) {
+        uint64_t word;
+        memcpy(&word, text.ptr + len, sizeof(word));
+        uint64_t borrows =
+            ((word ^ (ones * '"')) - ones) | ((word ^ (ones * '\\')) - ones) | (word - ones * ' ');
+        if (borrows & ~word & (ones * 0x80))
+            break;
+    }
+    while (len < text.len && text.ptr[len] != '"' && text.ptr[len] != '\\' &&
+           (uint8_t)text.ptr[len] >= ' ')
+        len++;
+    return len;
+}
+
+/* Returns whether `byte` closes the frame's outermost container. */
+static bool follow_nesting(struct framer *framer, char byte)
+{
+    if (framer->after_backslash)
+        framer->after_backslash = false;
+    else if (byte == '"')
+        framer->in_string = !framer->in_string;
+    else if (framer->in_string)
+        framer->after_backslash = byte == '\\';
+    else if (byte == '{' || byte == '[')
+        framer->depth++;
+    else if (byte == '}' || byte == ']')
+        return --framer->depth == 0;
+    return false;
+}
+
+static void end_frame(struct framer *framer)
+{
+    if (framer->member == PART_ID)
+        end_id(framer);
+    framer->open = false;
+}
+
+static size_t take(struct framer *framer, struct text input)
+{
+    for (size_t at = 0; at < input.len; at++) {
+        char byte = input.ptr[at];
+        if (is_line_end(byte)) {
+            end_frame(framer);
+            return at;
+        }
+        if (framer->ends_with_line)
+            continue;
+        if (framer->member != PART_NONE)
+            follow_member(framer, byte);
+        if (follow_nesting(framer, byte)) {
+            end_frame(framer);
+            return at + 1;
+        }
+        if (framer->in_string && !framer->after_backslash && framer->member != PART_KEY &&
+            framer->member != PART_ID)
+            at += plain_run(text_skip(input, at + 1));
+    }
+    return input.len;
+}
+
+static void open_frame(struct framer *framer, char first)
+{
+    /* Part of a byte order mark is not one: it is junk that this frame follows. */
+    framer->hints.trailing = framer->line_used || framer->bom_len;
+    framer->hints.has_jsonrpc = framer->hints.has_method = false;
+    framer->hints.id_len = 0;
+    framer->len = framer->depth = framer->bom_len = 0;
+    framer->open = framer->line_used = true;
+    framer->in_string = framer->after_backslash = framer->id_seen = false;
+    framer->ends_with_line = first != '{' && first != '[';
+    framer->member = first == '{' ? PART_BEFORE_KEY : PART_NONE;
+}
+
+static size_t skip_to_frame(struct framer *framer, struct text input)
+{
+    for (size_t at = 0; at < input.len; at++) {
+        char byte = input.ptr[at];
+        if (is_line_end(byte)) {
+            framer->line_used = false;
+            framer->bom_len = 0;
+        } else if (byte == UTF8_BOM[framer->bom_len]) {
+            framer->bom_len = (framer->bom_len + 1) % 3;
+        } else if (!is_blank(byte) || framer->bom_len) {
+            open_frame(framer, byte);
+            return at;
+        }
+    }
+    return input.len;
+}
+
+struct framer_step framer_feed(struct framer *framer, struct text input)
+{
+    struct framer_step step = { 0 };
+
+    if (!framer->open)
+        step.skipped = skip_to_frame(framer, input);
+    if (framer->open) {
+        step.taken = take(framer, text_skip(input, step.skipped));
+        step.ended = !framer->open;
+        framer->len += step.taken;
+    }
+    return step;
+}
+
+bool framer_finish(struct framer *framer)
+{
+    bool was_open = framer->open;
+
+    if (was_open)
+        end_frame(framer);
+    return was_open;
+}
