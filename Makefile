@@ -2,6 +2,17 @@ BUILD ?= build
 CLANG ?= clang
 BPFTOOL ?= $(firstword $(shell command -v bpftool) /usr/sbin/bpftool)
 JOBS ?= $(shell nproc)
+PYTEST_FLAGS ?=
+
+# `make clean all` has to run in that order.
+ifeq ($(filter clean,$(MAKECMDGOALS)),)
+MAKEFLAGS += -j$(JOBS)
+endif
+
+PYTHON := build/python/bin/python
+NODE_BIN := test/node_modules/.bin
+# sudo resets the environment, and Node.js may be on the user's own PATH only.
+AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo env "PATH=$$PATH" "CI=$$CI" PYTHONDONTWRITEBYTECODE=1)
 
 LIBRARIES := libbpf libcurl libcrypto libpcre2-8 libseccomp libcap yaml-0.1 zlib
 WARNINGS := -Wall -Wextra -Werror -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wvla
@@ -18,21 +29,27 @@ LIBRARY_SOURCES := $(filter-out userspace/cli/%,$(SOURCES))
 UNIT_SOURCES := $(wildcard test/unit/*_test.c)
 UNIT_TESTS := $(UNIT_SOURCES:test/unit/%.c=$(BUILD)/unit/%)
 SKELETONS := $(patsubst bpf/%.bpf.c,$(BUILD)/%.skel.h,$(wildcard bpf/*.bpf.c))
+NATIVE_SERVER_SOURCES := $(wildcard test/servers/native/*.c)
+SERVERS := $(addprefix $(BUILD)/servers/,native native-dynamic native-musl strict-go)
+SETUPS := $(addprefix setup-,build unit servers node python lint)
 
-.PHONY: all unit clean
+.PHONY: all servers test unit e2e demo bench vmtest clean $(SETUPS)
 .SECONDARY:
 .DELETE_ON_ERROR:
 
 all: $(BUILD)/callgate
 
+$(SETUPS): setup-%:
+	@tools/setup $*
+
 $(BUILD)/callgate: $(SOURCES:%.c=$(BUILD)/obj/%.o)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LDLIBS)
 
-$(BUILD)/obj/%.o: %.c
+$(BUILD)/obj/%.o: %.c | setup-build
 	@mkdir -p $(@D)
 	$(CC) $(C_FLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
 
-$(BUILD)/%.bpf.o: bpf/%.bpf.c $(wildcard bpf/*.h)
+$(BUILD)/%.bpf.o: bpf/%.bpf.c $(wildcard bpf/*.h) | setup-build
 	@mkdir -p $(@D)
 	$(CLANG) $(BPF_FLAGS) -c -o $@ $<
 
@@ -43,7 +60,7 @@ SUPERVISOR_OBJECTS := $(patsubst %.c,%.o,$(wildcard userspace/supervisor/*.c))
 $(addprefix $(BUILD)/obj/,$(SUPERVISOR_OBJECTS)) $(addprefix $(BUILD)/asan/,$(SUPERVISOR_OBJECTS)): $(SKELETONS)
 
 # Unit tests link against a second build of everything but the command line, with sanitizers.
-$(BUILD)/asan/%.o: %.c
+$(BUILD)/asan/%.o: %.c | setup-build setup-unit
 	@mkdir -p $(@D)
 	$(CC) $(C_FLAGS) $(SANITIZERS) -MMD -MP -c -o $@ $<
 
@@ -54,8 +71,90 @@ $(BUILD)/unit/%: $(BUILD)/asan/test/unit/%.o $(BUILD)/asan/libcallgate.a
 	@mkdir -p $(@D)
 	$(CC) $(SANITIZERS) -o $@ $^ $(LDLIBS) -lcmocka -ljansson
 
+servers: $(SERVERS)
+
+# One server in three builds, since each reaches the kernel through different code.
+$(BUILD)/servers/native: SERVER_CC = $(CC) -static
+$(BUILD)/servers/native-dynamic: SERVER_CC = $(CC)
+# musl comes without the kernel's headers.
+$(BUILD)/servers/native-musl: SERVER_CC = musl-gcc -static -DWITHOUT_IO_URING
+$(filter $(BUILD)/servers/native%,$(SERVERS)): $(wildcard test/servers/native/*) | setup-servers
+	@mkdir -p $(@D)
+	$(SERVER_CC) -std=gnu17 -D_GNU_SOURCE -pthread -O2 $(WARNINGS) -s -o $@ $(NATIVE_SERVER_SOURCES)
+
+$(BUILD)/servers/strict-go: test/servers/strict.go | setup-servers
+	CGO_ENABLED=0 go build -ldflags='-s -w' -o $@ $<
+
+RUN_UNIT = set -e; for test in $(UNIT_TESTS); do echo "== $$test"; $$test; done
+RUN_E2E = $(AS_ROOT) $(PYTHON) -m pytest $(PYTEST_FLAGS)
+
 unit: $(UNIT_TESTS)
-	@set -e; for test in $^; do echo "== $$test"; $$test; done
+	@$(RUN_UNIT)
+
+e2e: all servers setup-node setup-python
+	$(RUN_E2E)
+
+# Not `test: unit e2e`, which would run the two at once and mix their output.
+test: $(UNIT_TESTS) all servers setup-node setup-python
+	@$(RUN_UNIT)
+	$(RUN_E2E)
+
+demo: all setup-node setup-python
+	$(AS_ROOT) $(PYTHON) tools/demo.py
+
+bench: all setup-node
+	$(AS_ROOT) node tools/bench/stdio.mjs
+
+vmtest: all servers setup-node setup-python
+	$(AS_ROOT) tools/vmtest/run
+
+find_files = $(shell find $(wildcard $(1)) -name node_modules -prune -o -type f -name '$(2)' -print)
+C_FILES = $(call find_files,bpf userspace test tools,*.[ch])
+GO_FILES = $(call find_files,test,*.go)
+SHELL_FILES = $(shell grep -lE '^.!.*[/ ](ba)?sh$$' $(call find_files,.ci tools,*))
+TIDY_BPF := $(addprefix tidy/,$(wildcard bpf/*.c))
+TIDY_USER := $(addprefix tidy/,$(SOURCES) $(call find_files,test,*.c))
+LINTS := $(addprefix lint-,format layers python javascript go shell)
+
+.PHONY: lint format $(LINTS) $(TIDY_BPF) $(TIDY_USER)
+
+lint: $(LINTS) $(TIDY_BPF) $(TIDY_USER)
+
+$(TIDY_BPF): tidy/%: setup-build setup-lint
+	clang-tidy --quiet $* -- $(BPF_FLAGS) -fno-caret-diagnostics
+
+# Without caret diagnostics clang keeps quiet about how many warnings it hid in system headers.
+$(TIDY_USER): tidy/%: $(SKELETONS) setup-build setup-unit setup-lint
+	@echo clang-tidy $*
+	@clang-tidy --quiet $* -- $(C_FLAGS) -fno-caret-diagnostics
+
+lint-format: setup-lint
+	@clang-format --dry-run --Werror $(C_FILES)
+
+lint-layers:
+	tools/check-layers
+
+lint-python: setup-python
+	$(PYTHON) -m ruff check test tools
+	$(PYTHON) -m ruff format --check test tools
+	$(PYTHON) -m mypy $(call find_files,tools,*.py)
+
+lint-javascript: setup-node
+	$(NODE_BIN)/eslint --config test/eslint.config.mjs test tools
+	$(NODE_BIN)/tsc --project tools
+
+lint-go: setup-servers
+	! gofmt -d $(GO_FILES) | grep .
+	CGO_ENABLED=0 go vet $(GO_FILES)
+
+lint-shell: setup-lint
+	shellcheck $(SHELL_FILES)
+
+format: setup-lint setup-python setup-servers
+	@clang-format -i $(C_FILES)
+	$(PYTHON) -m ruff check --quiet --select I --fix test tools
+	$(PYTHON) -m ruff format test tools
+	gofmt -w $(GO_FILES)
 
 clean:
 	rm -rf $(BUILD)
