@@ -44,9 +44,12 @@ struct json_doc {
     size_t node_count;
     size_t node_capacity;
     struct buf scratch;
+    struct buf key_slots;
 };
 
 #define JSON_DEFAULT_DEPTH 128
+#define JSON_MAX_DEPTH 1024 /* a larger `max_depth` means this, so callers may recurse */
+#define JSON_MAX_NODES (4 * MIB)
 
 /* Scans exactly one value with optional white space around it. NULL on failure, else the root. */
 const struct json_node *json_scan(struct json_doc *doc, struct text text, unsigned max_depth,
@@ -82,14 +85,38 @@ struct text json_decode(const struct json_node *string, struct buf *scratch);
 /* Whether `node` is a string that decodes to `text`. It may be NULL. */
 bool json_decodes_to(const struct json_node *node, struct text text);
 
+/* Orders two strings by their decoded code points, as strcmp() does. */
+int json_compare_strings(const struct json_node *a, const struct json_node *b);
+
+/* Code points in a string. A lone surrogate counts as one. */
+size_t json_count_characters(const struct json_node *string);
+
 /* Whether a number has no fraction, exactly: 1.0 and 2e1 have none. */
 bool json_is_integral(const struct json_node *number);
+
+/* Orders two numbers exactly, as strcmp() does, in time linear in their spelling. */
+int json_compare_numbers(const struct json_node *a, const struct json_node *b);
+
+/* Reads a non-negative integer, however spelt; one too large becomes UINT64_MAX. False for
+ * anything else, NULL included. */
+bool json_read_count(const struct json_node *node, uint64_t *ret);
+
+#define JSON_MAX_DIVISOR_DIGITS 256
+
+/* Whether `node` is a positive number of at most JSON_MAX_DIVISOR_DIGITS significant digits. */
+bool json_is_divisor(const struct json_node *node);
+
+/* Exact, and linear in the spelling of `number`. `divisor` must pass json_is_divisor(). */
+bool json_is_multiple(const struct json_node *number, const struct json_node *divisor);
 
 /* "null", "boolean", "number", "string", "array" or "object". */
 const char *json_kind_name(enum json_kind kind);
 
 /* Adds the JSON Pointer from `root` to `node`, a value or key inside it. */
 void json_add_pointer(struct buf *out, const struct json_node *root, const struct json_node *node);
+
+/* Adds one more step of a JSON Pointer: a slash and `name`, escaped. */
+void json_add_pointer_step(struct buf *out, struct text name);
 
 /* Adds one spelling for all spellings of a value: no white space, members sorted by key, strings
  * and numbers normalised. */
