@@ -1,0 +1,92 @@
+#include "export/entry.h"
+
+#include "base/clock.h"
+#include "export/trace.h"
+
+static void set_source(struct entry *entry, const struct report_source *source)
+{
+    entry->facts.pid = source->pid;
+    entry->texts[ENTRY_SERVER] = text_of(source->server);
+    entry->texts[ENTRY_TRANSPORT] = text_of(source->transport);
+    entry->texts[ENTRY_CALLER] = text_of(source->caller);
+    entry->texts[ENTRY_EXE] = text_of(source->exe);
+}
+
+struct entry entry_of_decision(const struct decision_report *report, struct trace_context trace)
+{
+    const struct decision *decision = report->decision;
+    uint64_t end_ns = report->end_unix_ns ? report->end_unix_ns : unix_ns();
+    /* The wall clock can step back between the two readings. */
+    bool start_known = report->start_unix_ns && report->start_unix_ns <= end_ns;
+    struct entry entry = {
+        .facts = {
+            .start_unix_ns = start_known ? report->start_unix_ns : end_ns,
+            .end_unix_ns = end_ns,
+            .policy_line = decision->policy_line,
+            .trace = trace,
+            .verdict = decision->verdict,
+            .enforced = decision->enforced,
+            .server_may_exit = report->server_may_exit,
+        },
+        .texts = {
+            [ENTRY_RULE] = text_of(decision->rule),
+            [ENTRY_POINTER] = decision->pointer,
+            [ENTRY_REASON] = decision->reason,
+            [ENTRY_METHOD] = decision->method,
+            [ENTRY_TOOL] = decision->tool,
+            [ENTRY_PROTOCOL_VERSION] = decision->protocol_version,
+            [ENTRY_CONTRACT_HASH] = decision->contract_hash,
+        },
+    };
+
+    /* Neither of these would still be valid once clipped. */
+    if (decision->id.len <= ENTRY_TEXT_MAX)
+        entry.texts[ENTRY_ID] = decision->id;
+    if (trace_has_parent(&trace) && trace_state_is_usable(decision->tracestate))
+        entry.texts[ENTRY_TRACESTATE] = decision->tracestate;
+    set_source(&entry, &report->source);
+    return entry;
+}
+
+struct entry entry_of_event(const struct event_report *report)
+{
+    struct entry entry = {
+        .facts = { .end_unix_ns = unix_ns(), .count = report->count },
+        .texts = {
+            [ENTRY_EVENT] = text_of(report->event),
+            [ENTRY_KIND] = text_of(report->kind),
+            [ENTRY_REASON] = text_of(report->reason),
+        },
+    };
+
+    set_source(&entry, &report->source);
+    return entry;
+}
+
+struct text entry_pack(const struct entry *entry, struct entry_storage *storage)
+{
+    char *at = mempcpy(storage->bytes, &entry->facts, sizeof(entry->facts));
+
+    for (size_t i = 0; i < ENTRY_TEXT_COUNT; i++) {
+        struct text text = text_clip(entry->texts[i], ENTRY_TEXT_MAX);
+        at = mempcpy(at, &(uint16_t){ text.len }, sizeof(uint16_t));
+        if (text.len)
+            at = mempcpy(at, text.ptr, text.len);
+    }
+    return (struct text){ storage->bytes, at - storage->bytes };
+}
+
+struct entry entry_unpack(struct text packed)
+{
+    struct entry entry;
+    const char *at = packed.ptr + sizeof(entry.facts);
+
+    memcpy(&entry.facts, packed.ptr, sizeof(entry.facts));
+    for (size_t i = 0; i < ENTRY_TEXT_COUNT; i++) {
+        uint16_t len;
+        memcpy(&len, at, sizeof(len));
+        entry.texts[i] = (struct text){ at + sizeof(len), len };
+        at += sizeof(len) + len;
+    }
+    return entry;
+}

@@ -1,0 +1,60 @@
+/* A decision or event in the compact form that waits in a queue. The reporting thread only packs
+ * it; the threads that write records and spans do the formatting. */
+#pragma once
+
+#include "export/report.h"
+
+enum entry_text {
+    ENTRY_EVENT, /* empty for a decision */
+    ENTRY_KIND,
+    ENTRY_RULE,
+    ENTRY_POINTER,
+    ENTRY_REASON,
+    ENTRY_METHOD,
+    ENTRY_TOOL,
+    ENTRY_ID,
+    ENTRY_PROTOCOL_VERSION,
+    ENTRY_TRACESTATE,
+    ENTRY_CONTRACT_HASH,
+    ENTRY_SERVER,
+    ENTRY_TRANSPORT,
+    ENTRY_CALLER,
+    ENTRY_EXE,
+    ENTRY_TEXT_COUNT,
+};
+
+#define ENTRY_TEXT_MAX 1024
+
+struct entry_facts {
+    uint64_t start_unix_ns;
+    uint64_t end_unix_ns;
+    uint64_t count;
+    pid_t pid;
+    unsigned policy_line;
+    struct trace_context trace;
+    uint8_t verdict;
+    bool enforced;
+    bool server_may_exit;
+};
+
+/* The texts are borrowed, from the report or from the packed bytes. */
+struct entry {
+    struct entry_facts facts;
+    struct text texts[ENTRY_TEXT_COUNT];
+};
+
+struct entry_storage {
+    char bytes[sizeof(struct entry_facts) + ENTRY_TEXT_COUNT * (sizeof(uint16_t) + ENTRY_TEXT_MAX)];
+};
+
+struct entry entry_of_decision(const struct decision_report *report, struct trace_context trace);
+struct entry entry_of_event(const struct event_report *report);
+
+/* Clips each text to ENTRY_TEXT_MAX. The result points into `storage`. */
+struct text entry_pack(const struct entry *entry, struct entry_storage *storage);
+struct entry entry_unpack(struct text packed);
+
+static inline bool entry_is_event(const struct entry *entry)
+{
+    return entry->texts[ENTRY_EVENT].len > 0;
+}

@@ -1,0 +1,151 @@
+#include "export/record.h"
+
+#include <limits.h>
+
+#include "base/clock.h"
+
+struct line {
+    struct buf *out;
+    size_t text_limit;
+};
+
+static void add_key(struct line *line, const char *key)
+{
+    buf_add_text(line->out, TEXT(",\""));
+    buf_add_string(line->out, key);
+    buf_add_text(line->out, TEXT("\":"));
+}
+
+static void add_source_text(struct line *line, const char *key, struct text json)
+{
+    if (json.len == 0)
+        return;
+    add_key(line, key);
+    buf_add_text(line->out, json);
+}
+
+static void add_text(struct line *line, const char *key, struct text text)
+{
+    if (text.len == 0)
+        return;
+    add_key(line, key);
+    buf_add_json_string(line->out, text_clip(text, line->text_limit));
+}
+
+static void add_number(struct line *line, const char *key, uint64_t number)
+{
+    add_key(line, key);
+    buf_add_uint(line->out, number);
+}
+
+static void add_nonzero(struct line *line, const char *key, uint64_t number)
+{
+    if (number)
+        add_number(line, key, number);
+}
+
+static void add_bool(struct line *line, const char *key, bool value)
+{
+    add_source_text(line, key, value ? TEXT("true") : TEXT("false"));
+}
+
+static void add_hex(struct line *line, const char *key, const uint8_t *bytes, size_t len)
+{
+    static const char digits[] = "0123456789abcdef";
+
+    add_key(line, key);
+    char *at = buf_extend(line->out, 2 * len + 2);
+    if (!at)
+        return;
+    *at++ = '"';
+    for (size_t i = 0; i < len; i++) {
+        *at++ = digits[bytes[i] >> 4];
+        *at++ = digits[bytes[i] & 0xf];
+    }
+    *at = '"';
+}
+
+static void open_with_time(struct line *line, uint64_t time_ns)
+{
+    struct timespec time = timespec_of(time_ns);
+    struct tm utc = { 0 };
+    char text[64];
+
+    gmtime_r(&time.tv_sec, &utc);
+    size_t len = strftime(text, sizeof(text), "{\"time\":\"%Y-%m-%dT%H:%M:%S", &utc);
+    snprintf(text + len, sizeof(text) - len, ".%06u", (unsigned)(time.tv_nsec / NS_PER_US));
+    buf_add_string(line->out, text);
+    buf_add_text(line->out, TEXT("Z\""));
+}
+
+static void add_source(struct line *line, const struct entry *entry)
+{
+    add_text(line, "server", entry->texts[ENTRY_SERVER]);
+    add_nonzero(line, "pid", MAX(entry->facts.pid, 0));
+    add_text(line, "exe", entry->texts[ENTRY_EXE]);
+    add_text(line, "transport", entry->texts[ENTRY_TRANSPORT]);
+    add_text(line, "caller", entry->texts[ENTRY_CALLER]);
+}
+
+static void add_event(struct line *line, const struct entry *entry)
+{
+    add_text(line, "event", entry->texts[ENTRY_EVENT]);
+    add_text(line, "kind", entry->texts[ENTRY_KIND]);
+    add_text(line, "reason", entry->texts[ENTRY_REASON]);
+    add_nonzero(line, "count", entry->facts.count);
+    add_source(line, entry);
+}
+
+static void add_decision(struct line *line, const struct entry *entry)
+{
+    const struct entry_facts *facts = &entry->facts;
+
+    add_text(line, "verdict", text_of(verdict_name(facts->verdict)));
+    add_bool(line, "enforced", facts->enforced);
+    add_text(line, "rule", entry->texts[ENTRY_RULE]);
+    add_text(line, "pointer", entry->texts[ENTRY_POINTER]);
+    add_text(line, "reason", entry->texts[ENTRY_REASON]);
+    if (facts->server_may_exit)
+        add_bool(line, "server_may_exit", true);
+    add_text(line, "method", entry->texts[ENTRY_METHOD]);
+    add_text(line, "tool", entry->texts[ENTRY_TOOL]);
+    add_source_text(line, "id", entry->texts[ENTRY_ID]);
+    add_source(line, entry);
+    add_hex(line, "trace_id", facts->trace.trace_id, sizeof(facts->trace.trace_id));
+    add_hex(line, "span_id", facts->trace.span_id, sizeof(facts->trace.span_id));
+    add_number(line, "hold_us", (facts->end_unix_ns - facts->start_unix_ns) / NS_PER_US);
+    add_text(line, "contract_hash", entry->texts[ENTRY_CONTRACT_HASH]);
+    add_nonzero(line, "policy_line", facts->policy_line);
+}
+
+static void add_line(struct line *line, const struct entry *entry, uint64_t seq,
+                     const struct record_origin *origin)
+{
+    open_with_time(line, entry->facts.end_unix_ns);
+    if (entry_is_event(entry))
+        add_event(line, entry);
+    else
+        add_decision(line, entry);
+    add_text(line, "policy_hash", text_of(origin->policy_hash));
+    add_text(line, "node", text_of(origin->node));
+    if (line->text_limit < ENTRY_TEXT_MAX)
+        add_bool(line, "truncated", true);
+    add_number(line, "seq", seq);
+    add_number(line, "v", RECORD_FORMAT_VERSION);
+    buf_add_text(line->out, TEXT("}\n"));
+}
+
+/* Escapes can grow a text sixfold, and only a write of up to PIPE_BUF bytes is sure to stay in one
+ * piece on a pipe that others write to as well. */
+void record_add(struct buf *out, const struct entry *entry, uint64_t seq,
+                const struct record_origin *origin)
+{
+    struct line line = { out, ENTRY_TEXT_MAX };
+    size_t start = out->len;
+
+    do {
+        buf_truncate(out, start);
+        add_line(&line, entry, seq, origin);
+        line.text_limit /= 2;
+    } while (out->len - start > PIPE_BUF);
+}

@@ -1,0 +1,17 @@
+/* The JSON line for a decision or an event; docs/records.md lists its fields. */
+#pragma once
+
+#include "base/buf.h"
+#include "export/entry.h"
+
+#define RECORD_FORMAT_VERSION 1
+
+/* What every record and span of one process has in common. */
+struct record_origin {
+    char node[256];
+    char policy_hash[128];
+};
+
+/* Adds one line with its LF, of at most PIPE_BUF bytes. */
+void record_add(struct buf *out, const struct entry *entry, uint64_t seq,
+                const struct record_origin *origin);

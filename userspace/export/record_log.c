@@ -1,0 +1,271 @@
+#include "export/record_log.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <poll.h>
+#include <stdatomic.h>
+#include <sys/stat.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "export/worker.h"
+
+#define QUEUE_LIMITS ((struct queue_limits){ .items = 32768, .bytes = 8 * MIB })
+#define BATCH_RECORDS 256
+#define LINGER_NS (5 * NS_PER_MS)
+#define STALL_CHECK_MS 100
+#define FLUSH_NS (2 * NS_PER_S)
+#define JOIN_GRACE_NS NS_PER_S
+#define GAP_KIND "records_lost"
+
+/* A formatted record, and how many go unreported if it is lost: itself, and any that it reports. */
+struct line {
+    size_t end;
+    uint64_t weight;
+};
+
+struct record_log {
+    struct queue *queue;
+    struct record_origin origin;
+    int fd;
+    bool is_file;
+    bool lossless;
+    bool running;
+    pthread_t thread;
+    atomic_int owners; /* the thread can outlive the reporter, if a write never returns */
+    atomic_int error;  /* why records were last lost */
+    atomic_bool warned;
+
+    /* The thread's own. */
+    struct buf batch;
+    struct buf text;
+    struct line lines[BATCH_RECORDS];
+    uint64_t unreported;
+    bool gap_queued;
+    bool line_torn;
+};
+
+struct record_log *record_log_new(const struct reporter_options *options,
+                                  const struct record_origin *origin)
+{
+    struct record_log *log = calloc(1, sizeof(*log));
+    struct stat status;
+
+    if (!log)
+        return NULL;
+    log->owners = 1;
+    log->fd = options->log_fd;
+    log->is_file = fstat(log->fd, &status) == 0 && S_ISREG(status.st_mode);
+    log->lossless = options->lossless;
+    log->origin = *origin;
+    log->queue = queue_new(QUEUE_LIMITS, options->last_seq);
+    if (log->queue)
+        return log;
+    free(log);
+    return NULL;
+}
+
+static void release(struct record_log *log)
+{
+    if (--log->owners > 0)
+        return;
+    queue_free(log->queue);
+    buf_free(&log->batch);
+    buf_free(&log->text);
+    free(log);
+}
+
+void record_log_add(struct record_log *log, struct text packed_entry, enum queue_claim claim)
+{
+    queue_push(log->queue, packed_entry, claim);
+}
+
+bool record_log_add_gap(struct record_log *log, const char *kind, const char *reason,
+                        uint64_t count)
+{
+    struct event_report gap = { .event = "gap", .kind = kind, .reason = reason, .count = count };
+    struct entry entry = entry_of_event(&gap);
+    struct entry_storage storage;
+
+    return queue_push(log->queue, entry_pack(&entry, &storage), QUEUE_IMPORTANT);
+}
+
+static const char *describe_loss(int error)
+{
+    return error == -ENOBUFS || error == -ETIMEDOUT ? "the log was not read fast enough"
+                                                    : strerror(-error);
+}
+
+static void note_failure(struct record_log *log, int error)
+{
+    log->error = error;
+    if (!log->warned && worker_can_warn() && !atomic_exchange(&log->warned, true))
+        log_warning("records are being lost: %s", describe_loss(error));
+}
+
+static void note_loss(struct record_log *log, uint64_t count, int error)
+{
+    log->unreported += count;
+    if (count)
+        note_failure(log, error);
+}
+
+static void note_overflow(struct record_log *log)
+{
+    note_loss(log, queue_take_dropped(log->queue), -ENOBUFS);
+}
+
+static bool is_out_of_time(const struct record_log *log)
+{
+    return monotonic_ns() >= queue_close_deadline(log->queue);
+}
+
+/* The descriptor is shared with others, so it cannot be made non-blocking. */
+static int wait_for_room(struct record_log *log)
+{
+    struct pollfd stream = { .fd = log->fd, .events = POLLOUT };
+
+    while (!is_out_of_time(log)) {
+        if (log->is_file || poll(&stream, 1, STALL_CHECK_MS) != 0)
+            return 0;
+        note_overflow(log);
+    }
+    return -ETIMEDOUT;
+}
+
+/* Advances `*done` towards `end`, an offset in the text. */
+static int write_up_to(struct record_log *log, size_t *done, size_t end)
+{
+    while (*done < end) {
+        int r = wait_for_room(log);
+        if (r < 0)
+            return r;
+        ssize_t len = write(log->fd, log->text.ptr + *done, end - *done);
+        if (len < 0 && (errno == EINTR || errno == EAGAIN))
+            continue;
+        if (len <= 0)
+            return len < 0 ? -errno : -EIO;
+        *done += len;
+        log->line_torn = log->text.ptr[*done - 1] != '\n';
+    }
+    return 0;
+}
+
+static int write_lines(struct record_log *log, size_t count, size_t *done)
+{
+    size_t chunk_limit = log->is_file ? SIZE_MAX : PIPE_BUF;
+
+    for (size_t i = 0; i < count; i++) {
+        if (i + 1 < count && log->lines[i + 1].end - *done <= chunk_limit)
+            continue;
+        int r = write_up_to(log, done, log->lines[i].end);
+        if (r < 0)
+            return r;
+    }
+    return 0;
+}
+
+static void format_lines(struct record_log *log, size_t count)
+{
+    struct text items = buf_text(&log->batch);
+
+    buf_clear(&log->text);
+    if (log->line_torn)
+        buf_add_char(&log->text, '\n');
+    for (size_t i = 0; i < count; i++) {
+        struct queue_item item = queue_next_item(&items);
+        struct entry entry = entry_unpack(item.bytes);
+        bool is_own_gap = text_is(entry.texts[ENTRY_KIND], GAP_KIND);
+
+        record_add(&log->text, &entry, item.number, &log->origin);
+        log->lines[i] = (struct line){ log->text.len, 1 + (is_own_gap ? entry.facts.count : 0) };
+        if (is_own_gap)
+            log->gap_queued = false;
+    }
+}
+
+/* Returns whether all of the batch was written. */
+static bool write_batch(struct record_log *log)
+{
+    size_t count = queue_take(log->queue, BATCH_RECORDS, &log->batch);
+    size_t done = 0;
+
+    if (log->batch.failed) {
+        log->gap_queued = false;
+        note_loss(log, count, -ENOMEM);
+        return false;
+    }
+    format_lines(log, count);
+    int r = log->text.failed ? -ENOMEM : write_lines(log, count, &done);
+    for (size_t i = 0; r < 0 && i < count; i++)
+        if (done == 0 || log->lines[i].end > done)
+            note_loss(log, log->lines[i].weight, r);
+    return r == 0;
+}
+
+static void queue_gap(struct record_log *log)
+{
+    note_overflow(log);
+    if (log->unreported == 0 || log->gap_queued)
+        return;
+    log->gap_queued = record_log_add_gap(log, GAP_KIND, describe_loss(log->error), log->unreported);
+    if (log->gap_queued)
+        log->unreported = 0;
+}
+
+static void *run(void *context)
+{
+    struct record_log *log = context;
+
+    while (queue_wait(log->queue, 1, QUEUE_NO_DEADLINE) > 0 && !is_out_of_time(log)) {
+        if (write_batch(log))
+            queue_gap(log);
+        /* While records keep coming, the timer collects them and nobody has to wake us. */
+        queue_wait(log->queue, BATCH_RECORDS, monotonic_ns() + LINGER_NS);
+    }
+    if (!is_out_of_time(log)) {
+        queue_gap(log);
+        write_batch(log);
+    } else if (queue_wait(log->queue, 1, 0) > 0) {
+        note_failure(log, -ETIMEDOUT);
+    }
+    release(log);
+    return NULL;
+}
+
+int record_log_start(struct record_log *log)
+{
+    log->owners++;
+    int r = worker_start(&log->thread, run, log);
+    log->running = r == 0;
+    if (!log->running)
+        log->owners--;
+    return r;
+}
+
+int record_log_stop(struct record_log *log)
+{
+    if (!log->running)
+        return log->error;
+    log->running = false;
+
+    /* A pager may take any time to read what a lossless log has for it. */
+    uint64_t deadline_ns =
+        log->lossless ? QUEUE_NO_DEADLINE - 1 - JOIN_GRACE_NS : monotonic_ns() + FLUSH_NS;
+    struct timespec last_moment = timespec_of(deadline_ns + JOIN_GRACE_NS);
+
+    queue_close(log->queue, deadline_ns);
+    if (pthread_clockjoin_np(log->thread, NULL, CLOCK_MONOTONIC, &last_moment) != 0) {
+        pthread_detach(log->thread);
+        note_failure(log, -ETIMEDOUT);
+    }
+    return log->error;
+}
+
+void record_log_free(struct record_log *log)
+{
+    if (!log)
+        return;
+    record_log_stop(log);
+    release(log);
+}
