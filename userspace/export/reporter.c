@@ -4,11 +4,13 @@
 #include <sys/utsname.h>
 
 #include "base/log.h"
+#include "export/exporter.h"
 #include "export/record_log.h"
 #include "export/trace.h"
 
 struct reporter {
     struct record_log *log;
+    struct exporter *exporter; /* NULL while export is off */
     bool lossless;
     struct trace_random random;
     struct entry_storage storage;
@@ -38,6 +40,9 @@ int reporter_new(const struct reporter_options *options, struct reporter **ret)
         reporter->log = record_log_new(options, &origin);
     if (!reporter || !reporter->log)
         return log_errno(-ENOMEM, "cannot set up the log");
+    int r = exporter_new(reporter->log, &origin, options->lossless, &reporter->exporter);
+    if (r < 0)
+        return r;
     reporter->lossless = options->lossless;
     *ret = MOVE(reporter);
     return 0;
@@ -46,9 +51,11 @@ int reporter_new(const struct reporter_options *options, struct reporter **ret)
 int reporter_start(struct reporter *reporter)
 {
     int r = trace_random_seed(&reporter->random);
+    if (r == 0)
+        r = record_log_start(reporter->log);
     if (r < 0)
-        return r;
-    return record_log_start(reporter->log);
+        return log_errno(r, "cannot start the log");
+    return reporter->exporter ? exporter_start(reporter->exporter) : 0;
 }
 
 static enum queue_claim claim_for(const struct reporter *reporter, bool important)
@@ -66,6 +73,8 @@ void reporter_decision(struct reporter *reporter, const struct decision_report *
     enum queue_claim claim = claim_for(reporter, report->decision->verdict != VERDICT_ALLOW);
 
     record_log_add(reporter->log, packed, claim);
+    if (reporter->exporter)
+        exporter_add(reporter->exporter, packed, claim);
 }
 
 void reporter_event(struct reporter *reporter, const struct event_report *report)
@@ -78,6 +87,9 @@ void reporter_event(struct reporter *reporter, const struct event_report *report
 
 int reporter_stop(struct reporter *reporter)
 {
+    /* The exporter goes first, since it may have a gap to record. */
+    if (reporter->exporter)
+        exporter_stop(reporter->exporter);
     return record_log_stop(reporter->log);
 }
 
@@ -85,6 +97,7 @@ void reporter_free(struct reporter *reporter)
 {
     if (!reporter)
         return;
+    exporter_free(reporter->exporter);
     record_log_free(reporter->log);
     free(reporter);
 }

@@ -1,0 +1,230 @@
+#include "export/span.h"
+
+#include "base/version.h"
+#include "export/proto.h"
+#include "export/queue.h"
+#include "export/trace.h"
+#include "json/json.h"
+
+/* Field numbers of opentelemetry-proto, named for message and field. */
+enum {
+    REQUEST_RESOURCE_SPANS = 1,
+    RESOURCE_SPANS_RESOURCE = 1,
+    RESOURCE_SPANS_SCOPE_SPANS = 2,
+    RESOURCE_ATTRIBUTES = 1,
+    SCOPE_SPANS_SCOPE = 1,
+    SCOPE_SPANS_SPANS = 2,
+    SCOPE_NAME = 1,
+    SCOPE_VERSION = 2,
+    SPAN_TRACE_ID = 1,
+    SPAN_SPAN_ID = 2,
+    SPAN_TRACE_STATE = 3,
+    SPAN_PARENT_SPAN_ID = 4,
+    SPAN_NAME = 5,
+    SPAN_KIND = 6,
+    SPAN_START_TIME = 7,
+    SPAN_END_TIME = 8,
+    SPAN_ATTRIBUTES = 9,
+    SPAN_STATUS = 15,
+    SPAN_FLAGS = 16,
+    STATUS_MESSAGE = 2,
+    STATUS_CODE = 3,
+    KEY_VALUE_KEY = 1,
+    KEY_VALUE_VALUE = 2,
+    ANY_VALUE_STRING = 1,
+    ANY_VALUE_BOOL = 2,
+    ANY_VALUE_INT = 3,
+};
+
+#define KIND_SERVER 2
+#define STATUS_CODE_ERROR 2
+#define FLAG_REMOTENESS_KNOWN 0x100
+#define FLAG_PARENT_REMOTE 0x200
+
+/* What the conventions put where a required value is not known. */
+#define OTHER TEXT("_OTHER")
+
+struct encoder {
+    struct buf *out;
+    const struct record_origin *origin;
+    struct buf scratch;
+    struct json_doc id;
+};
+
+static void add_string_attribute(struct buf *out, unsigned field, struct text key, struct text text)
+{
+    size_t pair = proto_open(out, field);
+    proto_add_string(out, KEY_VALUE_KEY, key);
+    size_t value = proto_open(out, KEY_VALUE_VALUE);
+    proto_add_string(out, ANY_VALUE_STRING, text);
+    proto_close(out, value);
+    proto_close(out, pair);
+}
+
+static void add_text(struct buf *out, const char *key, struct text text)
+{
+    if (text.len)
+        add_string_attribute(out, SPAN_ATTRIBUTES, text_of(key), text);
+}
+
+static void add_scalar(struct buf *out, const char *key, unsigned type, uint64_t number)
+{
+    size_t pair = proto_open(out, SPAN_ATTRIBUTES);
+    proto_add_string(out, KEY_VALUE_KEY, text_of(key));
+    size_t value = proto_open(out, KEY_VALUE_VALUE);
+    proto_add_varint(out, type, number);
+    proto_close(out, value);
+    proto_close(out, pair);
+}
+
+static struct text or_other(struct text text)
+{
+    return text.len ? text : OTHER;
+}
+
+static bool is_tool_call(const struct entry *entry)
+{
+    return text_is(entry->texts[ENTRY_METHOD], "tools/call");
+}
+
+static void add_identity(struct buf *out, const struct entry *entry)
+{
+    const struct trace_context *trace = &entry->facts.trace;
+    uint32_t flags = trace->flags | FLAG_REMOTENESS_KNOWN;
+
+    proto_add_bytes(out, SPAN_TRACE_ID, trace->trace_id, sizeof(trace->trace_id));
+    proto_add_bytes(out, SPAN_SPAN_ID, trace->span_id, sizeof(trace->span_id));
+    if (entry->texts[ENTRY_TRACESTATE].len)
+        proto_add_string(out, SPAN_TRACE_STATE, entry->texts[ENTRY_TRACESTATE]);
+    if (trace_has_parent(trace)) {
+        proto_add_bytes(out, SPAN_PARENT_SPAN_ID, trace->parent_id, sizeof(trace->parent_id));
+        flags |= FLAG_PARENT_REMOTE;
+    }
+    proto_add_fixed32(out, SPAN_FLAGS, flags);
+}
+
+static void add_name(struct encoder *encoder, const struct entry *entry)
+{
+    buf_clear(&encoder->scratch);
+    buf_add_text(&encoder->scratch, or_other(entry->texts[ENTRY_METHOD]));
+    if (is_tool_call(entry) && entry->texts[ENTRY_TOOL].len) {
+        buf_add_char(&encoder->scratch, ' ');
+        buf_add_text(&encoder->scratch, entry->texts[ENTRY_TOOL]);
+    }
+    proto_add_string(encoder->out, SPAN_NAME, buf_text(&encoder->scratch));
+}
+
+static void add_request_id(struct encoder *encoder, struct text id)
+{
+    struct json_failure failure;
+
+    if (id.len == 0)
+        return;
+    const struct json_node *node = json_scan(&encoder->id, id, JSON_DEFAULT_DEPTH, &failure);
+    if (json_is(node, JSON_KIND_STRING))
+        id = json_decode(node, &encoder->scratch);
+    add_string_attribute(encoder->out, SPAN_ATTRIBUTES, TEXT("jsonrpc.request.id"), id);
+}
+
+static void add_conventional_attributes(struct encoder *encoder, const struct entry *entry)
+{
+    struct buf *out = encoder->out;
+
+    add_text(out, "mcp.method.name", or_other(entry->texts[ENTRY_METHOD]));
+    if (is_tool_call(entry)) {
+        add_text(out, "gen_ai.operation.name", TEXT("execute_tool"));
+        add_text(out, "gen_ai.tool.name", entry->texts[ENTRY_TOOL]);
+    }
+    add_request_id(encoder, entry->texts[ENTRY_ID]);
+    add_text(out, "mcp.protocol.version", entry->texts[ENTRY_PROTOCOL_VERSION]);
+    if (text_is(entry->texts[ENTRY_TRANSPORT], "stdio"))
+        add_text(out, "network.transport", TEXT("pipe"));
+    if (entry->facts.pid > 0)
+        add_scalar(out, "process.pid", ANY_VALUE_INT, entry->facts.pid);
+    add_text(out, "process.executable.path", entry->texts[ENTRY_EXE]);
+}
+
+static void add_own_attributes(struct encoder *encoder, const struct entry *entry)
+{
+    struct buf *out = encoder->out;
+
+    add_text(out, "callgate.verdict", text_of(verdict_name(entry->facts.verdict)));
+    add_scalar(out, "callgate.enforced", ANY_VALUE_BOOL, entry->facts.enforced);
+    add_text(out, "callgate.rule", entry->texts[ENTRY_RULE]);
+    add_text(out, "callgate.pointer", entry->texts[ENTRY_POINTER]);
+    add_text(out, "callgate.server", entry->texts[ENTRY_SERVER]);
+    add_text(out, "callgate.caller", entry->texts[ENTRY_CALLER]);
+    add_text(out, "callgate.contract_hash", entry->texts[ENTRY_CONTRACT_HASH]);
+    add_text(out, "callgate.policy_hash", text_of(encoder->origin->policy_hash));
+    if (entry->facts.policy_line)
+        add_scalar(out, "callgate.policy_line", ANY_VALUE_INT, entry->facts.policy_line);
+    if (entry->facts.server_may_exit)
+        add_scalar(out, "callgate.server_may_exit", ANY_VALUE_BOOL, true);
+}
+
+/* Also for a refusal that was not enforced, so that one query serves audit and enforce mode. */
+static void add_refusal(struct buf *out, const struct entry *entry)
+{
+    add_text(out, "error.type", or_other(entry->texts[ENTRY_RULE]));
+    size_t status = proto_open(out, SPAN_STATUS);
+    proto_add_string(out, STATUS_MESSAGE, entry->texts[ENTRY_REASON]);
+    proto_add_varint(out, STATUS_CODE, STATUS_CODE_ERROR);
+    proto_close(out, status);
+}
+
+static void add_span(struct encoder *encoder, const struct entry *entry)
+{
+    struct buf *out = encoder->out;
+    size_t span = proto_open(out, SCOPE_SPANS_SPANS);
+
+    add_identity(out, entry);
+    add_name(encoder, entry);
+    proto_add_varint(out, SPAN_KIND, KIND_SERVER);
+    proto_add_fixed64(out, SPAN_START_TIME, entry->facts.start_unix_ns);
+    proto_add_fixed64(out, SPAN_END_TIME, entry->facts.end_unix_ns);
+    add_conventional_attributes(encoder, entry);
+    add_own_attributes(encoder, entry);
+    if (verdict_refuses(entry->facts.verdict))
+        add_refusal(out, entry);
+    proto_close(out, span);
+}
+
+static void add_resource(struct buf *out, const struct table *attributes)
+{
+    size_t resource = proto_open(out, RESOURCE_SPANS_RESOURCE);
+
+    TABLE_EACH(attribute, attributes) {
+        struct text key = { attribute->key, attribute->key_len };
+        add_string_attribute(out, RESOURCE_ATTRIBUTES, key, text_of(attribute->value));
+    }
+    proto_close(out, resource);
+}
+
+static void add_scope(struct buf *out)
+{
+    size_t scope = proto_open(out, SCOPE_SPANS_SCOPE);
+
+    proto_add_string(out, SCOPE_NAME, TEXT("callgate"));
+    proto_add_string(out, SCOPE_VERSION, TEXT(CALLGATE_VERSION));
+    proto_close(out, scope);
+}
+
+void span_add_request(struct buf *out, struct text batch, const struct table *resource,
+                      const struct record_origin *origin)
+{
+    struct encoder encoder = { .out = out, .origin = origin };
+
+    size_t resource_spans = proto_open(out, REQUEST_RESOURCE_SPANS);
+    add_resource(out, resource);
+    size_t scope_spans = proto_open(out, RESOURCE_SPANS_SCOPE_SPANS);
+    add_scope(out);
+    while (batch.len) {
+        struct entry entry = entry_unpack(queue_next_item(&batch).bytes);
+        add_span(&encoder, &entry);
+    }
+    proto_close(out, scope_spans);
+    proto_close(out, resource_spans);
+
+    buf_free(&encoder.scratch);
+    json_doc_free(&encoder.id);
+}
