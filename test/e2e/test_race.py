@@ -12,7 +12,7 @@ from rig import NATIVE, STRICT_GO
 pytestmark = pytest.mark.gate
 
 fast_servers = pytest.mark.parametrize("program", [NATIVE, STRICT_GO], ids=["c", "go"])
-MANY = scaled(10_000, guest=200)
+MANY = scaled(10_000, guest=1_000)
 SOME = scaled(2_000, guest=100)
 
 
@@ -101,7 +101,7 @@ def test_several_calls_in_one_read(trial, program):
 
 @fast_servers
 def test_fault_in_the_last_bytes_of_8_mib(trial, program):
-    padding = "x" * scaled(8 << 20, guest=2 << 20)
+    padding = "x" * (8 << 20)
     bad = Call({"padding": padding, "count": "three"}, "schema.type", "/count")
     server = trial.run([program])
     server.call(Call({"padding": padding, "count": 3}), bad)

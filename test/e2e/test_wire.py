@@ -49,11 +49,8 @@ def test_malformed_call_that_a_lax_parser_would_run(trial, spoiler):
 
 
 def test_oversized_call(trial):
-    limit = scaled(16 << 20, guest=1 << 20)
-    lowered = trial.file("policy.json", {"version": 1, "limits": {"message_bytes": limit}})
-    call = Call({"padding": "x" * limit})
-    server = trial.run([NATIVE], *scaled([], guest=["--policy", lowered]))
-    check_unreadable(server, call, call.line)
+    call = Call({"padding": "x" * (16 << 20)})
+    check_unreadable(trial.run([NATIVE]), call, call.line)
 
 
 def test_garbage_is_answered_and_kept_from_a_strict_server(trial):
