@@ -15,6 +15,7 @@ struct schema_options {
      * it, a reference to another document fails to compile. */
     int (*load)(void *context, const char *uri, struct buf *document);
     void *context;
+    bool no_jit; /* interpret patterns, as happens anyway where executable memory is refused */
 };
 
 struct schema;
@@ -31,7 +32,8 @@ enum schema_flags {
     /* A required property that has a `default` may be absent. */
     SCHEMA_DEFAULTS_SATISFY_REQUIRED = 1 << 1,
     /* Pass over invented members and those that `additionalProperties: false` or
-     * `unevaluatedProperties: false` bans, and list them in `unknown`. */
+     * `unevaluatedProperties: false` bans, and list them in `unknown`. The result is valid only if
+     * the instance is valid without them. */
     SCHEMA_COLLECT_UNKNOWN = 1 << 2,
 };
 
