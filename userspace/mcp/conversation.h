@@ -5,11 +5,21 @@
 #include "base/buf.h"
 #include "mcp/bounds.h"
 
+struct catalog;
 struct conversation;
+struct envelope;
 
 struct conversation *conversation_new(const struct mcp_limits *limits);
 void conversation_free(struct conversation *conversation);
 DEFINE_AUTO(struct conversation *, conversation_free)
+
+/* Takes one message that the server is about to read. */
+void conversation_note_input(struct conversation *conversation, const struct envelope *message);
+
+/* What the server's answer to `initialize` said, or nothing. */
+struct text conversation_protocol_version(const struct conversation *conversation);
+
+const struct catalog *conversation_catalog(const struct conversation *conversation);
 
 enum conversation_news {
     CONVERSATION_ANSWERED = 1 << 0,          /* this answers an MCP request that the server read */

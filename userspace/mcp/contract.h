@@ -1,0 +1,59 @@
+/* Tool definitions, by name. */
+#pragma once
+
+#include "base/table.h"
+#include "mcp/bounds.h"
+#include "mcp/digest.h"
+#include "schema/schema.h"
+
+/* Of all the definitions in one set. */
+#define CONTRACT_SET_MAX_BYTES (64 * MIB)
+
+struct contract {
+    struct text name;
+    struct text definition;   /* as published */
+    struct text input_schema; /* part of the definition; empty if it has none */
+    struct digest hash;       /* of the whole definition's canonical form */
+    uint64_t listing;         /* the last that had it, for whoever owns the set */
+
+    struct schema *compiled;
+    struct buf why_invalid;
+    char storage[];
+};
+
+/* Compiles the input schema on first use. NULL, with the cause in `why`, if that cannot be done. */
+const struct schema *contract_schema(struct contract *contract, const struct mcp_limits *limits,
+                                     struct text *why);
+
+/* All zeroes is an empty set. */
+struct contract_set {
+    struct table by_name;
+    size_t bytes;
+};
+
+void contract_set_free(struct contract_set *set);
+
+static inline struct contract *contract_set_get(const struct contract_set *set, struct text name)
+{
+    return table_get(&set->by_name, name);
+}
+
+enum contract_change {
+    CONTRACT_SAME,
+    CONTRACT_ADDED,
+    CONTRACT_REPLACED,
+};
+
+/* Copies a definition into the set. Returns a contract_change, -EINVAL if it has no name that a
+ * call could use, -E2BIG if the set is full, or -ENOMEM. */
+int contract_set_put(struct contract_set *set, const struct json_node *definition, size_t max_count,
+                     struct contract **ret);
+
+void contract_set_remove(struct contract_set *set, struct contract *contract);
+
+/* How deeply a document that holds definitions may nest. A low limit on calls must not make a
+ * server's list unreadable. */
+static inline unsigned contract_nesting(const struct mcp_limits *limits)
+{
+    return MAX(limits->nesting, JSON_DEFAULT_DEPTH) + 8;
+}
