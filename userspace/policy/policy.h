@@ -42,6 +42,7 @@ const struct policy_server *policy_server_at(const struct policy *policy, size_t
 const struct policy_server *policy_fallback(const struct policy *policy, bool named);
 
 const char *policy_server_name(const struct policy_server *server);
+bool policy_server_has_match(const struct policy_server *server);
 bool policy_server_matches(const struct policy_server *server, const struct identity *process);
 
 /* The globs of `match`, or NULL. In them `*` is any run of bytes, `?` any one character, and a

@@ -1,0 +1,351 @@
+/* The keys of a policy file. A new key is a row in one of these tables and a function. */
+#include <errno.h>
+
+#include "base/glob.h"
+#include "mcp/envelope.h"
+#include "policy/values.h"
+
+#define MAX_MESSAGE_BYTES (64 * MIB)
+#define MAX_NESTING 1024
+#define MAX_TOOLS 1000000
+#define MAX_STEPS UINT64_C(10000000000)
+#define MAX_SERVERS 4096
+#define MAX_SERVER_NAME 128
+
+/* In the order of their enums. */
+static const char *const modes[] = { "audit", "enforce", NULL };
+static const char *const permissions[] = { "allow", "deny", NULL };
+static const char *const unknown_arguments_words[] = { "allow", "strip", "deny", NULL };
+static const char *const on_violation_words[] = { "deny", "kill", NULL };
+
+static int read_on_failure(const struct field *field, UNUSED void *target)
+{
+    static const char *const words[] = { "open", "closed", NULL };
+    struct setting setting = { 0 };
+
+    int r = field_read_word(field, words, &setting);
+    if (r < 0 || strcmp(field->value->text, "open") == 0)
+        return r;
+    return field_error(field, "this version of callgate cannot keep the promise of 'on_failure: "
+                              "closed': calls pass unjudged while it is down. Use 'open'");
+}
+
+/* Tools */
+
+static int read_tool_action(const struct field *field, void *settings)
+{
+    return field_read_word(field, permissions, (struct setting *)settings + SETTING_PERMISSION);
+}
+
+static int read_tool_mode(const struct field *field, void *settings)
+{
+    return field_read_word(field, modes, (struct setting *)settings + SETTING_MODE);
+}
+
+static int read_tool_unknown_arguments(const struct field *field, void *settings)
+{
+    return field_read_word(field, unknown_arguments_words,
+                           (struct setting *)settings + SETTING_UNKNOWN_ARGUMENTS);
+}
+
+static int read_tool_on_violation(const struct field *field, void *settings)
+{
+    return field_read_word(field, on_violation_words,
+                           (struct setting *)settings + SETTING_ON_VIOLATION);
+}
+
+static const struct key tool_keys[] = {
+    { "action", read_tool_action },
+    { "mode", read_tool_mode },
+    { "unknown_arguments", read_tool_unknown_arguments },
+    { "on_violation", read_tool_on_violation },
+    { "arguments", NULL },
+    { "rate", NULL },
+    { NULL, NULL },
+};
+
+static int read_tool(const struct field *field, struct tool_rule *rule)
+{
+    int r = field_check_glob(field, field->name);
+    if (r < 0)
+        return r;
+    rule->glob = field->name;
+    rule->literal_count = glob_literal_count(rule->glob);
+    if (rule->literal_count > MCP_MAX_NAME)
+        return field_error(field, "this glob can never match: no tool's name is over %d bytes",
+                           MCP_MAX_NAME);
+    if (field->value->kind != TREE_MAPPING)
+        return read_tool_action(field, rule->settings);
+    rule->settings[SETTING_PERMISSION] = (struct setting){ PERMISSION_ALLOW, field->line };
+    return field_read_mapping(field, tool_keys, rule->settings);
+}
+
+static int read_tools(const struct field *field, void *target)
+{
+    struct policy_server *server = target;
+
+    int r = field_expect(field, TREE_MAPPING);
+    if (r < 0)
+        return r;
+    server->tools_line = field->line;
+    server->tools = arena_alloc(field->arena, field->value->count, sizeof(*server->tools));
+    if (!server->tools)
+        return field_error(field, "out of memory");
+    for (const struct tree_item *item = field->value->items; item && r == 0; item = item->next) {
+        struct field tool = field_of_item(field, item);
+        r = read_tool(&tool, &server->tools[server->tool_count++]);
+    }
+    return r;
+}
+
+/* Selectors */
+
+static int read_glob(const struct field *field, const char **ret)
+{
+    int r = field_expect(field, TREE_SCALAR);
+    if (r < 0)
+        return r;
+    *ret = field->value->text;
+    return field_check_glob(field, *ret);
+}
+
+static int read_cmdline(const struct field *field, void *selector)
+{
+    return read_glob(field, &((struct selector *)selector)->cmdline);
+}
+
+static int read_exe(const struct field *field, void *selector)
+{
+    const char *glob = field->value->text;
+
+    int r = read_glob(field, &((struct selector *)selector)->exe);
+    if (r < 0 || strchr("/*?", glob[0]))
+        return r;
+    return field_error(field, "'%s' can never match, since 'exe' is a whole path; try \"*/%s\"",
+                       glob, glob);
+}
+
+static int read_uid(const struct field *field, void *target)
+{
+    struct selector *selector = target;
+    uint64_t uid = 0;
+
+    int r = field_read_number(field, 0, UINT32_MAX - 1, &uid);
+    selector->has_uid = true;
+    selector->uid = (uid_t)uid;
+    return r;
+}
+
+static const struct key selector_keys[] = {
+    { "cmdline", read_cmdline }, { "exe", read_exe },         { "uid", read_uid },
+    { "image", NULL },           { "container", NULL },       { "namespace", NULL },
+    { "labels", NULL },          { "service_account", NULL }, { NULL, NULL },
+};
+
+static int read_selector(const struct field *field, struct selector *selector)
+{
+    selector->line = field->line;
+    int r = field_read_mapping(field, selector_keys, selector);
+    if (r == 0 && field->value->count == 0)
+        return field_error(field, "'%s' is empty; give cmdline, exe or uid, or leave it out",
+                           field->name);
+    return r;
+}
+
+/* Servers */
+
+static int read_name(const struct field *field, void *server)
+{
+    size_t len = strlen(field->value->text);
+
+    if (field->value->kind != TREE_SCALAR || len == 0 || len > MAX_SERVER_NAME)
+        return field_error(field, "'name' takes 1 to %d bytes of text", MAX_SERVER_NAME);
+    ((struct policy_server *)server)->name = field->value->text;
+    return 0;
+}
+
+static int read_match(const struct field *field, void *server)
+{
+    return read_selector(field, &((struct policy_server *)server)->match);
+}
+
+static int read_exclude(const struct field *field, void *server)
+{
+    return read_selector(field, &((struct policy_server *)server)->exclude);
+}
+
+static int read_server_mode(const struct field *field, void *server)
+{
+    return read_tool_mode(field, ((struct policy_server *)server)->settings);
+}
+
+static int read_server_unknown_arguments(const struct field *field, void *server)
+{
+    return read_tool_unknown_arguments(field, ((struct policy_server *)server)->settings);
+}
+
+static int read_server_on_violation(const struct field *field, void *server)
+{
+    return read_tool_on_violation(field, ((struct policy_server *)server)->settings);
+}
+
+static int read_unknown_contract(const struct field *field, void *server)
+{
+    return field_read_word(field, permissions, &((struct policy_server *)server)->unknown_contract);
+}
+
+static const struct key server_keys[] = {
+    { "name", read_name },
+    { "match", read_match },
+    { "exclude", read_exclude },
+    { "mode", read_server_mode },
+    { "on_failure", read_on_failure },
+    { "unknown_arguments", read_server_unknown_arguments },
+    { "unknown_contract", read_unknown_contract },
+    { "on_violation", read_server_on_violation },
+    { "tools", read_tools },
+    { "contracts", NULL },
+    { "on_drift", NULL },
+    { "mask", NULL },
+    { "effects", NULL },
+    { "presets", NULL },
+    { NULL, NULL },
+};
+
+static int read_server(const struct field *field, struct policy *policy)
+{
+    struct policy_server *server = &policy->servers[policy->server_count++];
+
+    if (field->value->kind != TREE_MAPPING)
+        return field_error(field, "each entry of 'servers' is a mapping, with at least a 'name'");
+    server->line = field->line;
+    int r = field_read_mapping(field, server_keys, server);
+    if (r < 0)
+        return r;
+    if (!server->name)
+        return field_error(field, "this entry of 'servers' has no 'name'");
+    if (server->exclude.line && selector_covers(&server->exclude, &server->match))
+        return tree_error(field->path, server->exclude.line,
+                          "'%s' can never match: it excludes all that it matches", server->name);
+    for (const struct policy_server *earlier = policy->servers; earlier < server; earlier++)
+        if (strcmp(earlier->name, server->name) == 0)
+            return field_error(field, "the name '%s' is taken by the entry on line %u",
+                               server->name, earlier->line);
+    return 0;
+}
+
+static int read_servers(const struct field *field, void *target)
+{
+    struct policy *policy = target;
+
+    int r = field_expect(field, TREE_SEQUENCE);
+    if (r < 0)
+        return r;
+    if (field->value->count == 0 || field->value->count > MAX_SERVERS)
+        return field_error(field, "'servers' takes 1 to %d entries; leave it out to match all",
+                           MAX_SERVERS);
+    policy->servers = arena_alloc(field->arena, field->value->count, sizeof(*policy->servers));
+    if (!policy->servers)
+        return field_error(field, "out of memory");
+    for (const struct tree_item *item = field->value->items; item && r == 0; item = item->next) {
+        struct field entry = field_of_item(field, item);
+        r = read_server(&entry, policy);
+    }
+    return r;
+}
+
+/* Limits */
+
+static int read_message_size(const struct field *field, void *limits)
+{
+    return field_read_size(field, MAX_MESSAGE_BYTES, &((struct mcp_limits *)limits)->message_bytes);
+}
+
+static int read_schema_size(const struct field *field, void *limits)
+{
+    return field_read_size(field, MAX_MESSAGE_BYTES, &((struct mcp_limits *)limits)->schema_bytes);
+}
+
+static int read_nesting(const struct field *field, void *limits)
+{
+    uint64_t nesting = 0;
+
+    /* The arguments of a call are three deep already. */
+    int r = field_read_number(field, 3, MAX_NESTING, &nesting);
+    ((struct mcp_limits *)limits)->nesting = (unsigned)nesting;
+    return r;
+}
+
+static int read_tool_limit(const struct field *field, void *limits)
+{
+    uint64_t tools = 0;
+
+    int r = field_read_number(field, 1, MAX_TOOLS, &tools);
+    ((struct mcp_limits *)limits)->tools = tools;
+    return r;
+}
+
+static int read_steps(const struct field *field, void *limits)
+{
+    return field_read_number(field, 1, MAX_STEPS, &((struct mcp_limits *)limits)->steps);
+}
+
+static const struct key limit_keys[] = {
+    { "message_size", read_message_size },
+    { "nesting", read_nesting },
+    { "schema_size", read_schema_size },
+    { "tools", read_tool_limit },
+    { "steps", read_steps },
+    { NULL, NULL },
+};
+
+/* The file */
+
+static int read_version(const struct field *field, UNUSED void *policy)
+{
+    if (strcmp(field->value->text, "1") == 0)
+        return 0;
+    return field_error(field, "this callgate reads only policies with 'version: 1'");
+}
+
+static int read_file_mode(const struct field *field, void *policy)
+{
+    return field_read_word(field, modes, &((struct policy *)policy)->mode);
+}
+
+static int read_limits(const struct field *field, void *policy)
+{
+    return field_read_mapping(field, limit_keys, &((struct policy *)policy)->limits);
+}
+
+static const struct key file_keys[] = {
+    { "version", read_version },
+    { "mode", read_file_mode },
+    { "on_failure", read_on_failure },
+    { "limits", read_limits },
+    { "servers", read_servers },
+    { "presets", NULL },
+    { "exceptions", NULL },
+    { NULL, NULL },
+};
+
+int policy_read_tree(struct policy *policy, const char *path, const struct tree *root)
+{
+    struct field file = { path, &policy->arena, "policy", root->line, root };
+    const struct tree_item *version = root->items;
+
+    if (root->kind != TREE_MAPPING)
+        return field_error(&file, "a policy is a mapping that starts with 'version: 1'");
+    while (version && strcmp(version->key->text, "version") != 0)
+        version = version->next;
+    /* First, since another version would explain every other error. */
+    if (version) {
+        struct field field = field_of_item(&file, version);
+        if (read_version(&field, policy) < 0)
+            return -EINVAL;
+    }
+    int r = field_read_mapping(&file, file_keys, policy);
+    if (r == 0 && !version)
+        return field_error(&file, "'version' is missing; start the file with 'version: 1'");
+    return r;
+}

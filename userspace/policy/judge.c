@@ -1,0 +1,470 @@
+/* A frame is judged in steps: read its messages, decide on each, work out what the server must read
+ * instead, and then answer the refused and tell the conversation of the rest. */
+#include "policy/judge.h"
+
+#include <stdarg.h>
+
+#include "policy/call.h"
+#include "policy/reply.h"
+#include "policy/rewrite.h"
+
+#define MAX_QUOTED 512 /* bytes of any one text in a decision */
+#define MAX_VERSION 32
+#define MAX_MEND 2048
+#define MAX_KEPT_NODES 65536
+
+/* What goes with a decision until the ruling is complete. */
+struct member {
+    struct envelope envelope; /* its `message` is NULL if the frame could not be read */
+    struct text mend;
+    int error_code; /* 0 unless refused by a wire rule */
+};
+
+struct judge {
+    const struct policy *policy;
+    struct call_checker checker;
+    struct json_doc doc;
+    struct buf scratch;
+    struct arena texts;
+
+    const struct judge_request *request;
+    bool is_batch;
+    struct member members[MCP_MAX_BATCH];
+    struct decision decisions[MCP_MAX_BATCH];
+    struct buf replacement;
+    struct ruling ruling;
+};
+
+struct judge *judge_new(const struct policy *policy)
+{
+    AUTO(judge_freep) struct judge *judge = calloc(1, sizeof(*judge));
+    if (!judge)
+        return NULL;
+    judge->policy = policy;
+    judge->checker.validator = schema_validator_new();
+    return judge->checker.validator ? MOVE(judge) : NULL;
+}
+
+void judge_free(struct judge *judge)
+{
+    if (!judge)
+        return;
+    call_checker_free(&judge->checker);
+    json_doc_free(&judge->doc);
+    buf_free(&judge->scratch);
+    arena_free(&judge->texts);
+    buf_free(&judge->replacement);
+    free(judge);
+}
+
+/* A copy that lasts as long as the ruling. Empty if there is no memory for it. */
+static struct text keep(struct judge *judge, struct text text, size_t limit)
+{
+    text = text_clip(text, limit);
+    const char *copy = text.len ? arena_copy(&judge->texts, text) : NULL;
+    return (struct text){ copy, copy ? text.len : 0 };
+}
+
+static struct text keep_string(struct judge *judge, const struct json_node *node, size_t limit)
+{
+    if (!json_is(node, JSON_KIND_STRING))
+        return (struct text){ 0 };
+    return keep(judge, json_decode(node, &judge->scratch), limit);
+}
+
+static bool is_refused(const struct decision *decision)
+{
+    return decision->enforced && verdict_refuses(decision->verdict);
+}
+
+static size_t offset_of(const struct judge *judge, const struct json_node *node)
+{
+    return node->start - judge->request->frame.bytes.ptr;
+}
+
+/* How many of the message's leading bytes the server already has. */
+static size_t released_of(const struct judge *judge, const struct json_node *message)
+{
+    size_t offset = offset_of(judge, message), released = judge->request->released;
+    return released > offset ? MIN(released - offset, message->len) : 0;
+}
+
+/* The copy of the frame that edits are made in. NULL if it cannot be had. */
+static char *editable_frame(struct judge *judge)
+{
+    const struct frame *frame = &judge->request->frame;
+
+    if (judge->replacement.len == 0 && frame->bytes.len == frame->len)
+        buf_add_text(&judge->replacement, frame->bytes);
+    return judge->replacement.len ? judge->replacement.ptr : NULL;
+}
+
+/* Deciding */
+
+static void describe(struct judge *judge, const struct envelope *envelope,
+                     struct decision *decision)
+{
+    const struct json_node *version = envelope_protocol_version(envelope);
+
+    *decision = (struct decision){
+        .method = keep_string(judge, envelope->method_name, MCP_MAX_NAME),
+        .tool = keep_string(judge, envelope->tool_name, MCP_MAX_NAME),
+        .traceparent = keep_string(judge, json_member(envelope->meta, "traceparent"), MAX_QUOTED),
+        .tracestate = keep_string(judge, json_member(envelope->meta, "tracestate"), MAX_QUOTED),
+        .protocol_version =
+            version ? keep_string(judge, version, MAX_VERSION)
+                    : keep(judge, conversation_protocol_version(judge->request->conversation),
+                           MAX_VERSION),
+    };
+    if (envelope->id)
+        decision->id = keep(judge, json_source(envelope->id), WIRE_MAX_ID);
+}
+
+static enum verdict refusal_under(const struct setting *settings)
+{
+    return settings[SETTING_ON_VIOLATION].value == ON_VIOLATION_KILL ? VERDICT_KILL : VERDICT_DENY;
+}
+
+static bool enforces(const struct judge *judge, const struct setting *settings)
+{
+    return settings[SETTING_MODE].value == MODE_ENFORCE && !judge->request->not_held;
+}
+
+static void deny_by_wire(struct judge *judge, size_t index, const struct wire_fault *fault)
+{
+    struct decision *decision = &judge->decisions[index];
+
+    decision->verdict = VERDICT_DENY;
+    decision->rule = fault->rule;
+    decision->pointer = (struct text){ 0 };
+    decision->reason = text_of(fault->reason);
+    decision->policy_line = 0;
+    judge->members[index].mend = text_of(fault->mend);
+    judge->members[index].error_code = fault->code;
+}
+
+/* What cannot be read might be a call to any tool, so it is refused if any tool is enforced. */
+static void refuse_unreadable(struct judge *judge, size_t index, const struct wire_fault *fault)
+{
+    const struct policy_server *server = judge->request->server;
+
+    deny_by_wire(judge, index, fault);
+    judge->decisions[index].verdict = refusal_under(server->settings);
+    judge->decisions[index].enforced = server->enforces && !judge->request->not_held;
+}
+
+static void apply_strip(struct judge *judge, size_t index, struct text stripped)
+{
+    char *frame = editable_frame(judge);
+
+    if (frame)
+        memcpy(frame + offset_of(judge, judge->members[index].envelope.message), stripped.ptr,
+               stripped.len);
+    else
+        deny_by_wire(judge, index, wire_fault(WIRE_NO_MEMORY));
+}
+
+static void decide_call(struct judge *judge, size_t index, const struct tool_rules *rules)
+{
+    struct member *member = &judge->members[index];
+    struct decision *decision = &judge->decisions[index];
+    struct call call = {
+        .policy = judge->policy,
+        .server = judge->request->server,
+        .catalog = conversation_catalog(judge->request->conversation),
+        .envelope = &member->envelope,
+        .tool = decision->tool,
+        .rules = rules,
+        /* A batch must not hold up other servers for longer than one call can. */
+        .max_steps = MAX(judge->policy->limits.steps / judge->ruling.count, 1),
+        .fixed = decision->enforced ? released_of(judge, member->envelope.message) : 0,
+    };
+    struct finding finding;
+
+    call_check(&judge->checker, &call, &finding);
+    bool violates = finding.verdict == VERDICT_DENY && !finding.too_late_to_strip;
+    decision->verdict = violates ? refusal_under(rules->settings) : finding.verdict;
+    decision->rule = finding.rule;
+    decision->pointer = keep(judge, finding.pointer, MAX_QUOTED);
+    decision->reason = keep(judge, finding.reason, MAX_QUOTED);
+    decision->policy_line = finding.policy_line;
+    decision->contract_hash = keep(judge, finding.contract_hash, MAX_QUOTED);
+    member->mend = keep(judge, finding.mend, MAX_MEND);
+    if (decision->verdict == VERDICT_STRIP && decision->enforced)
+        apply_strip(judge, index, finding.stripped);
+}
+
+static void decide(struct judge *judge, size_t index)
+{
+    const struct envelope *envelope = &judge->members[index].envelope;
+    const struct judge_request *request = judge->request;
+    struct decision *decision = &judge->decisions[index];
+    struct tool_rules rules;
+
+    describe(judge, envelope, decision);
+    if (request->frame.hints && request->frame.hints->trailing) {
+        refuse_unreadable(judge, index, wire_fault(WIRE_TRAILING));
+    } else if (envelope->fault && envelope->fault != wire_fault(WIRE_ARGUMENTS)) {
+        refuse_unreadable(judge, index, envelope->fault);
+    } else if (envelope->method != MCP_METHOD_TOOLS_CALL) {
+        decision->enforced = enforces(judge, request->server->settings);
+    } else if (decision->tool.len == 0) {
+        refuse_unreadable(judge, index, wire_fault(WIRE_NO_MEMORY));
+    } else {
+        policy_tool_rules(request->server, decision->tool, &rules);
+        decision->enforced = enforces(judge, rules.settings);
+        if (envelope->fault) {
+            deny_by_wire(judge, index, envelope->fault);
+            decision->verdict = refusal_under(rules.settings);
+        } else {
+            decide_call(judge, index, &rules);
+        }
+    }
+}
+
+/* Reading */
+
+/* A reply repeats the id, so it must be valid JSON even though the rest was not. */
+static struct text hinted_id(struct judge *judge, const struct frame_hints *hints)
+{
+    struct json_failure failure;
+
+    if (!hints || hints->id_len == 0)
+        return (struct text){ 0 };
+    const struct json_node *id =
+        json_scan(&judge->doc, (struct text){ hints->id, hints->id_len }, 1, &failure);
+    if (!json_is(id, JSON_KIND_STRING) && !json_is(id, JSON_KIND_NUMBER))
+        return (struct text){ 0 };
+    return keep(judge, json_source(id), WIRE_MAX_ID);
+}
+
+/* Gives the frame a single decision. `detail` follows the fault's own reason. */
+PRINTF(3)
+static void refuse_frame(struct judge *judge, const struct wire_fault *fault, const char *detail,
+                         ...)
+{
+    const struct frame_hints *hints = judge->request->frame.hints;
+    char reason[MAX_QUOTED];
+    va_list arguments;
+
+    judge->ruling.is_mcp_request |= hints && hints->has_jsonrpc && hints->has_method;
+    if (judge->request->unproven && !judge->ruling.is_mcp_request)
+        return;
+    judge->ruling.count = 1;
+    judge->members[0] = (struct member){ .envelope.fault = fault };
+    describe(judge, &judge->members[0].envelope, &judge->decisions[0]);
+    refuse_unreadable(judge, 0, fault);
+    judge->decisions[0].id = hinted_id(judge, hints);
+
+    int len = snprintf(reason, sizeof(reason), "%s", fault->reason);
+    va_start(arguments, detail);
+    vsnprintf(reason + len, sizeof(reason) - len, detail, arguments);
+    va_end(arguments);
+    judge->decisions[0].reason = keep(judge, text_of(reason), MAX_QUOTED);
+}
+
+static void refuse_unparsed(struct judge *judge, const struct json_failure *failure)
+{
+    const struct frame_hints *hints = judge->request->frame.hints;
+    const struct wire_fault *fault = wire_fault_of_json(failure->fault);
+
+    if (hints && hints->trailing)
+        refuse_frame(judge, wire_fault(WIRE_TRAILING), ", and cannot be read");
+    else if (failure->fault == JSON_FAULT_DEPTH)
+        refuse_frame(judge, fault, " (the limit is %u)", judge->policy->limits.nesting);
+    else if (failure->fault == JSON_FAULT_SYNTAX || failure->fault == JSON_FAULT_SIZE)
+        refuse_frame(judge, fault, " (%s, at byte %zu)", failure->reason, failure->offset);
+    else
+        refuse_frame(judge, fault, " (at byte %zu)", failure->offset);
+}
+
+static void refuse_batch(struct judge *judge, const struct json_node *batch)
+{
+    JSON_EACH_ELEMENT(element, batch) {
+        struct envelope envelope;
+        envelope_read(element, &judge->scratch, &envelope);
+        judge->ruling.is_mcp_request |= envelope.is_mcp_request;
+    }
+    refuse_frame(judge, wire_fault(batch->count ? WIRE_BATCH_LONG : WIRE_BATCH_EMPTY),
+                 " (a batch has 1 to %d)", MCP_MAX_BATCH);
+}
+
+static void add_member(struct judge *judge, const struct json_node *message)
+{
+    struct member *member = &judge->members[judge->ruling.count++];
+
+    *member = (struct member){ 0 };
+    envelope_read(message, &judge->scratch, &member->envelope);
+    judge->ruling.is_mcp_request |= member->envelope.is_mcp_request;
+}
+
+/* The conversation still needs the responses, to tell an answer from a copy of one. */
+static void pass_undecided(struct judge *judge)
+{
+    for (size_t i = 0; i < judge->ruling.count; i++)
+        if (judge->members[i].envelope.is_response)
+            conversation_note_input(judge->request->conversation, &judge->members[i].envelope);
+    judge->ruling.count = 0;
+}
+
+static void decide_members(struct judge *judge, const struct json_node *root)
+{
+    judge->is_batch = json_is(root, JSON_KIND_ARRAY);
+    if (judge->is_batch)
+        JSON_EACH_ELEMENT(element, root)
+            add_member(judge, element);
+    else
+        add_member(judge, root);
+
+    if (judge->request->unproven && !judge->ruling.is_mcp_request)
+        pass_undecided(judge);
+    for (size_t i = 0; i < judge->ruling.count; i++)
+        decide(judge, i);
+}
+
+static void decide_frame(struct judge *judge)
+{
+    const struct mcp_limits *limits = &judge->policy->limits;
+    const struct frame *frame = &judge->request->frame;
+    struct json_failure failure;
+
+    if (frame->len > limits->message_bytes || frame->bytes.len != frame->len) {
+        refuse_frame(judge, wire_fault(WIRE_TOO_LARGE), " (%zu bytes; the limit is %zu)",
+                     frame->len, limits->message_bytes);
+        return;
+    }
+    const struct json_node *root = json_scan(&judge->doc, frame->bytes, limits->nesting, &failure);
+    if (!root)
+        refuse_unparsed(judge, &failure);
+    else if (json_is(root, JSON_KIND_ARRAY) && (root->count == 0 || root->count > MCP_MAX_BATCH))
+        refuse_batch(judge, root);
+    else
+        decide_members(judge, root);
+}
+
+/* Replacing */
+
+static bool replace_whole(const struct judge *judge, char *frame)
+{
+    const struct judge_request *request = judge->request;
+    size_t len = request->frame.len;
+
+    /* Ending the line here lets a server that reads lines act on the message before this one. */
+    if (request->frame.hints && request->frame.hints->trailing && request->released == 0) {
+        frame[0] = '\n';
+        return rewrite_as_harmless(frame + 1, len - 1, 0);
+    }
+    return rewrite_as_harmless(frame, len, MIN(request->released, len));
+}
+
+static bool replace_members(const struct judge *judge, char *frame)
+{
+    for (size_t i = 0; i < judge->ruling.count; i++) {
+        const struct json_node *message = judge->members[i].envelope.message;
+        size_t start = offset_of(judge, message);
+        if (!is_refused(&judge->decisions[i]))
+            continue;
+        bool replaced =
+            rewrite_has_room(message->len)
+                ? rewrite_as_harmless(frame + start, message->len, released_of(judge, message))
+                : rewrite_blank_item(frame, start, start + message->len) >=
+                      judge->request->released;
+        if (!replaced)
+            return false;
+    }
+    return true;
+}
+
+/* Nothing in the frame will reach the server, so every request in it needs an answer from us. */
+static void spoil(struct judge *judge, char *frame)
+{
+    const struct judge_request *request = judge->request;
+    size_t fixed = MIN(request->released, request->frame.len);
+
+    if (frame) {
+        memcpy(frame, request->frame.bytes.ptr, fixed);
+        rewrite_spoil(frame, request->frame.len, fixed);
+    }
+    judge->ruling.spoiled = true;
+    for (size_t i = 0; i < judge->ruling.count; i++) {
+        if (!is_refused(&judge->decisions[i]))
+            deny_by_wire(judge, i, wire_fault(WIRE_SPOILED));
+        judge->decisions[i].enforced = true;
+    }
+}
+
+static void replace_refused(struct judge *judge)
+{
+    size_t refused = 0;
+
+    for (size_t i = 0; i < judge->ruling.count; i++)
+        refused += is_refused(&judge->decisions[i]);
+    if (refused == 0)
+        return;
+
+    char *frame = editable_frame(judge);
+    if (!frame) {
+        if (judge->request->released || refused < judge->ruling.count)
+            spoil(judge, NULL);
+        return;
+    }
+    if (refused == judge->ruling.count && replace_whole(judge, frame))
+        return;
+    if (!judge->is_batch || !replace_members(judge, frame))
+        spoil(judge, frame);
+}
+
+/* Concluding */
+
+static bool expects_reply(const struct envelope *envelope)
+{
+    return envelope->fault || (envelope->id && !envelope->is_response);
+}
+
+static void conclude(struct judge *judge, size_t index)
+{
+    const struct member *member = &judge->members[index];
+    struct decision *decision = &judge->decisions[index];
+
+    if (!is_refused(decision)) {
+        if (member->envelope.message)
+            conversation_note_input(judge->request->conversation, &member->envelope);
+        return;
+    }
+    judge->ruling.kill |= decision->verdict == VERDICT_KILL;
+    if (!expects_reply(&member->envelope))
+        return;
+    buf_clear(&judge->scratch);
+    reply_add(&judge->scratch, decision, member->mend, member->error_code);
+    if (!judge->scratch.failed)
+        decision->reply = keep(judge, buf_text(&judge->scratch), SIZE_MAX);
+}
+
+/* One huge message must not cost its memory for good. */
+static void shrink(struct json_doc *doc)
+{
+    if (doc->node_capacity > MAX_KEPT_NODES) {
+        json_doc_free(doc);
+        *doc = (struct json_doc){ 0 };
+    }
+}
+
+const struct ruling *judge_message(struct judge *judge, const struct judge_request *request)
+{
+    arena_reset(&judge->texts);
+    buf_clear(&judge->replacement);
+    judge->request = request;
+    judge->is_batch = false;
+    judge->ruling = (struct ruling){ .decisions = judge->decisions };
+
+    decide_frame(judge);
+    replace_refused(judge);
+    for (size_t i = 0; i < judge->ruling.count; i++)
+        conclude(judge, i);
+    judge->ruling.replacement = buf_text(&judge->replacement);
+
+    shrink(&judge->doc);
+    shrink(&judge->checker.stripped_doc);
+    judge->request = NULL;
+    return &judge->ruling;
+}

@@ -1,0 +1,279 @@
+#include "policy/policy.h"
+
+#include <errno.h>
+
+#include "base/file.h"
+#include "base/glob.h"
+#include "base/log.h"
+#include "base/spelling.h"
+#include "policy/rules.h"
+
+#define MAX_POLICY_BYTES (4 * MIB)
+#define DEFAULT_ENTRY "default"
+
+static const struct mcp_limits default_limits = {
+    .message_bytes = 16 * MIB,
+    .nesting = JSON_DEFAULT_DEPTH,
+    .schema_bytes = MIB,
+    .tools = 10000,
+    .steps = SCHEMA_DEFAULT_STEPS,
+};
+
+static bool glob_covers(const char *wide, const char *narrow)
+{
+    if (!wide || glob_matches_everything(wide))
+        return true;
+    if (!narrow)
+        return false;
+    return strcmp(wide, narrow) == 0 ||
+           (!strpbrk(narrow, "*?\\") && glob_matches(wide, text_of(narrow)));
+}
+
+bool selector_covers(const struct selector *wide, const struct selector *narrow)
+{
+    return glob_covers(wide->cmdline, narrow->cmdline) && glob_covers(wide->exe, narrow->exe) &&
+           (!wide->has_uid || (narrow->has_uid && narrow->uid == wide->uid));
+}
+
+static int read_policy_file(struct policy *policy, const char *path)
+{
+    AUTO(buf_free) struct buf content = { 0 };
+    const struct tree *root = NULL;
+
+    int r = path ? file_read(path, MAX_POLICY_BYTES, &content) : 0;
+    if (r == 0)
+        r = digest_of(buf_text(&content), &policy->hash);
+    if (r < 0)
+        return log_errno(r, "cannot read the policy %s", path ? path : "");
+    if (!path)
+        return 0;
+    r = tree_parse(path, buf_text(&content), &policy->arena, &root);
+    return r < 0 ? r : policy_read_tree(policy, path, root);
+}
+
+static int keep_named_entry(struct policy *policy, const struct policy_options *options)
+{
+    struct spelling spelling = { .wrong = text_of(options->server) };
+
+    for (size_t i = 0; i < policy->server_count; i++) {
+        struct policy_server *server = &policy->servers[i];
+        if (text_is(spelling.wrong, server->name)) {
+            server->match = server->exclude = (struct selector){ 0 };
+            policy->servers = server;
+            policy->server_count = 1;
+            return 0;
+        }
+        spelling_consider(&spelling, text_of(server->name));
+    }
+    if (!options->path)
+        return log_error(-ENOENT, "--server %s names an entry of a policy, so it needs --policy",
+                         options->server);
+    return log_error(-ENOENT, "%s has no server named '%s'; the nearest is '%s'", options->path,
+                     options->server, spelling.nearest.ptr);
+}
+
+static const struct policy_server *find_shadow(const struct policy *policy, size_t earlier_count,
+                                               const struct policy_server *server)
+{
+    for (size_t i = 0; i < earlier_count; i++) {
+        const struct policy_server *earlier = &policy->servers[i];
+        if (!earlier->exclude.line && selector_covers(&earlier->match, &server->match))
+            return earlier;
+    }
+    return NULL;
+}
+
+/* A `match` that can never apply is a mistake. An entry without one may be there for --server. */
+static int keep_reachable_entries(struct policy *policy, const char *path)
+{
+    size_t kept = 0;
+
+    for (size_t i = 0; i < policy->server_count; i++) {
+        const struct policy_server *server = &policy->servers[i];
+        const struct policy_server *shadow = find_shadow(policy, kept, server);
+        if (!shadow)
+            policy->servers[kept++] = *server;
+        else if (server->match.line)
+            return tree_error(path, server->line,
+                              "'%s' can never match: '%s' on line %u comes first and matches all "
+                              "that it does; swap them",
+                              server->name, shadow->name, shadow->line);
+        else
+            log_warning("%s:%u: '%s' applies only with --server, since '%s' matches every server",
+                        path, server->line, server->name, shadow->name);
+    }
+    policy->server_count = kept;
+    return 0;
+}
+
+static void set_default(struct setting *setting, unsigned value)
+{
+    if (!setting->value)
+        setting->value = value;
+}
+
+static void apply_defaults(struct policy_server *server, enum mode file_mode,
+                           const struct policy_options *options)
+{
+    struct setting *settings = server->settings;
+
+    if (options->forced_mode)
+        settings[SETTING_MODE] = (struct setting){ options->forced_mode, 0 };
+    set_default(&settings[SETTING_MODE], file_mode);
+    set_default(&settings[SETTING_MODE], options->default_mode);
+    set_default(&settings[SETTING_MODE], MODE_ENFORCE);
+    set_default(&settings[SETTING_UNKNOWN_ARGUMENTS], UNKNOWN_ARGUMENTS_DENY);
+    set_default(&settings[SETTING_ON_VIOLATION], ON_VIOLATION_DENY);
+    set_default(&server->unknown_contract,
+                options->allow_unknown_contracts ? PERMISSION_ALLOW : PERMISSION_DENY);
+    settings[SETTING_PERMISSION] =
+        (struct setting){ server->tools_line ? PERMISSION_DENY : PERMISSION_ALLOW,
+                          server->tools_line };
+
+    server->enforces = settings[SETTING_MODE].value == MODE_ENFORCE;
+    for (size_t i = 0; i < server->tool_count; i++) {
+        struct setting *mode = &server->tools[i].settings[SETTING_MODE];
+        if (options->forced_mode)
+            *mode = (struct setting){ 0 };
+        server->enforces |= mode->value == MODE_ENFORCE;
+    }
+}
+
+static int settle_entries(struct policy *policy, const struct policy_options *options)
+{
+    policy->named_fallback.name = policy->unnamed_fallback.name = DEFAULT_ENTRY;
+    if (policy->server_count == 0) {
+        policy->servers = &policy->named_fallback;
+        policy->server_count = 1;
+    }
+    int r = options->server ? keep_named_entry(policy, options)
+                            : keep_reachable_entries(policy, options->path);
+    if (r < 0)
+        return r;
+
+    struct policy_options only_audit = *options;
+    only_audit.forced_mode = MODE_AUDIT;
+    apply_defaults(&policy->unnamed_fallback, policy->mode.value, &only_audit);
+    apply_defaults(&policy->named_fallback, policy->mode.value, options);
+    for (size_t i = 0; i < policy->server_count; i++)
+        apply_defaults(&policy->servers[i], policy->mode.value, options);
+    return 0;
+}
+
+int policy_load(const struct policy_options *options, struct policy **ret)
+{
+    AUTO(policy_freep) struct policy *policy = calloc(1, sizeof(*policy));
+    if (!policy)
+        return log_errno(-ENOMEM, "cannot load the policy");
+
+    policy->limits = default_limits;
+    int r = read_policy_file(policy, options->path);
+    if (r == 0)
+        r = settle_entries(policy, options);
+    for (size_t i = 0; i < options->tools_path_count && r == 0; i++)
+        r = policy_read_tools_file(policy, options->tools_paths[i]);
+    if (r < 0)
+        return r;
+    *ret = MOVE(policy);
+    return 0;
+}
+
+void policy_free(struct policy *policy)
+{
+    if (!policy)
+        return;
+    contract_set_free(&policy->known_contracts);
+    arena_free(&policy->arena);
+    free(policy);
+}
+
+const char *policy_hash(const struct policy *policy)
+{
+    return policy->hash.text;
+}
+
+const struct mcp_limits *policy_limits(const struct policy *policy)
+{
+    return &policy->limits;
+}
+
+size_t policy_server_count(const struct policy *policy)
+{
+    return policy->server_count;
+}
+
+const struct policy_server *policy_server_at(const struct policy *policy, size_t index)
+{
+    return &policy->servers[index];
+}
+
+const struct policy_server *policy_fallback(const struct policy *policy, bool named)
+{
+    return named ? &policy->named_fallback : &policy->unnamed_fallback;
+}
+
+const char *policy_server_name(const struct policy_server *server)
+{
+    return server->name;
+}
+
+static bool field_matches(const char *glob, const char *field, size_t size)
+{
+    return !glob || glob_matches(glob, (struct text){ field, strnlen(field, size) });
+}
+
+static bool selector_matches(const struct selector *selector, const struct identity *process)
+{
+    return (!selector->has_uid || selector->uid == process->uid) &&
+           field_matches(selector->exe, process->exe, sizeof(process->exe)) &&
+           field_matches(selector->cmdline, process->cmdline, sizeof(process->cmdline));
+}
+
+bool policy_server_has_match(const struct policy_server *server)
+{
+    return server->match.line != 0;
+}
+
+bool policy_server_matches(const struct policy_server *server, const struct identity *process)
+{
+    return selector_matches(&server->match, process) &&
+           !(server->exclude.line && selector_matches(&server->exclude, process));
+}
+
+const char *policy_server_cmdline_glob(const struct policy_server *server)
+{
+    return server->match.cmdline;
+}
+
+const char *policy_server_exe_glob(const struct policy_server *server)
+{
+    return server->match.exe;
+}
+
+bool policy_server_enforces(const struct policy_server *server)
+{
+    return server->enforces;
+}
+
+/* Each setting comes from the most specific glob that has it, and in a tie from the stricter. */
+void policy_tool_rules(const struct policy_server *server, struct text tool, struct tool_rules *ret)
+{
+    size_t ranks[SETTING_COUNT] = { 0 };
+
+    memcpy(ret->settings, server->settings, sizeof(ret->settings));
+    for (size_t i = 0; i < server->tool_count; i++) {
+        const struct tool_rule *rule = &server->tools[i];
+        size_t rank = rule->literal_count + 1;
+        if (!glob_matches(rule->glob, tool))
+            continue;
+        for (size_t id = 0; id < SETTING_COUNT; id++) {
+            unsigned value = rule->settings[id].value;
+            if (!value || rank < ranks[id] ||
+                (rank == ranks[id] && value <= ret->settings[id].value))
+                continue;
+            ret->settings[id] = rule->settings[id];
+            ranks[id] = rank;
+        }
+    }
+    ret->unlisted = server->tools_line && ranks[SETTING_PERMISSION] == 0;
+}
