@@ -10,6 +10,7 @@ static const struct command {
     int (*run)(int argc, char **argv);
     const char *summary;
 } commands[] = {
+    { "check", command_check, "judge requests from a file, as the gate would" },
     { "validate", command_validate, "check JSON lines against a plain JSON Schema" },
     { NULL, NULL, NULL },
 };
