@@ -45,8 +45,7 @@ struct checker {
 
 static void checker_free(struct checker *checker)
 {
-    if (checker->reporter)
-        reporter_free(checker->reporter);
+    reporter_free(checker->reporter);
     judge_free(checker->judge);
     conversation_free(checker->conversation);
     buf_free(&checker->frame);
@@ -191,10 +190,7 @@ static int checker_start(struct checker *checker, const struct policy *policy, i
     if (!checker->conversation || !checker->judge)
         return log_errno(-ENOMEM, "cannot start");
     int r = reporter_new(&options, &checker->reporter);
-    if (r < 0)
-        return r;
-    r = reporter_start(checker->reporter);
-    return r < 0 ? log_errno(r, "cannot start reporting") : 0;
+    return r < 0 ? r : reporter_start(checker->reporter);
 }
 
 static int check_calls(const struct common_options *options, const struct policy *policy,

@@ -27,7 +27,7 @@ struct conversation {
 
     /* Whether the process is a server, or only passes on what it reads. */
     bool has_answered;
-    bool copies_input;
+    bool copies_input; /* it wrote a request that only clients send */
     uint64_t responses_read[MAX_RESPONSES_READ];
     size_t responses_read_count;
 
@@ -107,7 +107,7 @@ static void note_request(struct conversation *conversation, const struct envelop
 void conversation_note_input(struct conversation *conversation, const struct envelope *message)
 {
     if (message->is_response) {
-        if (!conversation->has_answered && !conversation->copies_input)
+        if (!conversation->has_answered)
             conversation
                 ->responses_read[conversation->responses_read_count++ % MAX_RESPONSES_READ] =
                 hash_response(conversation, message);
@@ -273,10 +273,12 @@ static unsigned note_message(struct conversation *conversation, const struct jso
         return news_of_catalog(catalog_outdate(&conversation->catalog));
     if (!conversation->has_answered) {
         conversation->copies_input |= message.is_mcp_request;
-        if (conversation->copies_input || (message.is_response && was_read(conversation, &message)))
+        if (message.is_response && was_read(conversation, &message))
             return 0;
     }
     unsigned news = message.is_response ? note_response(conversation, &message) : 0;
+    if (conversation->copies_input)
+        news &= ~CONVERSATION_ANSWERED;
     conversation->has_answered |= (news & CONVERSATION_ANSWERED) != 0;
     return news;
 }
@@ -333,18 +335,16 @@ unsigned conversation_note_output(struct conversation *conversation, struct text
 
 bool conversation_awaits_list(const struct conversation *conversation)
 {
-    return conversation->pending.awaited_lists > 0 && !conversation->copies_input;
+    return conversation->pending.awaited_lists > 0;
 }
 
 bool conversation_wants_long_lines(const struct conversation *conversation)
 {
     const struct pending *pending = &conversation->pending;
+    bool unproven = !conversation->has_answered && !conversation->copies_input;
 
-    if (conversation->copies_input)
-        return false;
     return pending->lists.count || pending->untracked_lists || pending->foreign.count ||
-           conversation->initialize_key ||
-           (!conversation->has_answered && pending_has_ordinary(pending));
+           conversation->initialize_key || (unproven && pending_has_ordinary(pending));
 }
 
 void conversation_note_loss(struct conversation *conversation)

@@ -238,6 +238,17 @@ static struct text hinted_id(struct judge *judge, const struct frame_hints *hint
     return keep(judge, json_source(id), WIRE_MAX_ID);
 }
 
+/* For a frame that cannot be parsed. Lax servers do not insist on `jsonrpc`. */
+static bool resembles_mcp_request(const struct frame *frame)
+{
+    struct text call = TEXT("tools/call");
+
+    if (!frame->hints || !frame->hints->has_method)
+        return false;
+    return frame->hints->has_jsonrpc ||
+           (frame->bytes.len && memmem(frame->bytes.ptr, frame->bytes.len, call.ptr, call.len));
+}
+
 /* Gives the frame a single decision. `detail` follows the fault's own reason. */
 PRINTF(3)
 static void refuse_frame(struct judge *judge, const struct wire_fault *fault, const char *detail,
@@ -247,7 +258,7 @@ static void refuse_frame(struct judge *judge, const struct wire_fault *fault, co
     char reason[MAX_QUOTED];
     va_list arguments;
 
-    judge->ruling.is_mcp_request |= hints && hints->has_jsonrpc && hints->has_method;
+    judge->ruling.is_mcp_request |= resembles_mcp_request(&judge->request->frame);
     if (judge->request->unproven && !judge->ruling.is_mcp_request)
         return;
     judge->ruling.count = 1;
