@@ -1,0 +1,409 @@
+"""Spans, as a collector sees them."""
+
+import json
+import os
+import socket
+import ssl
+import subprocess
+import sys
+import time
+from email.utils import formatdate
+
+import pytest
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
+from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
+
+from calls import MARK_TOOL, Call, assortment, encode, good, wrong_type
+from collector import DISCONNECT, HANG, Collector, Reply, attributes
+from host import CALLGATE, PATIENCE_S, wait_for
+from rig import NATIVE
+
+TRACE_ID = "0af7651916cd43dd8448eb211c80319c"
+PARENT_ID = "b7ad6b7169203331"
+TRACEPARENT = f"00-{TRACE_ID}-{PARENT_ID}-01"
+SAMPLED, PARENT_REMOTE = 0x1, 0x200
+AN_HOUR_MS = "3600000"
+
+
+class Check:
+    """A `callgate check` whose input stays open, so that a test can wait for what it sends."""
+
+    def __init__(self, directory, collector):
+        self.collector = collector
+        self.tools = directory / "tools.json"
+        self.tools.write_text(json.dumps([MARK_TOOL]))
+        self.output = directory / "records.jsonl"
+        self.process = None
+
+    def start(self, *calls, options=(), **variables):
+        with self.output.open("wb") as output:
+            self.process = subprocess.Popen(
+                [CALLGATE, "check", "--tools", self.tools, *options],
+                stdin=subprocess.PIPE,
+                stdout=output,
+                stderr=subprocess.PIPE,
+                env=self.collector.environment(**variables),
+            )
+        self.send(*calls)
+
+    def send(self, *calls):
+        self.process.stdin.write(b"".join(getattr(call, "line", call) for call in calls))
+        self.process.stdin.flush()
+
+    def finish(self):
+        self.stderr = self.process.communicate(timeout=PATIENCE_S)[1].decode()
+        return self.process.returncode
+
+    def export(self, *calls, **details):
+        """Makes the calls, and returns their spans."""
+        self.start(*calls, **details)
+        wait_for(lambda: len(self.collector.spans()) >= len(calls), "the spans")
+        self.finish()
+        assert not self.gaps()
+        return self.collector.spans()
+
+    def export_in_vain(self, **variables):
+        """Makes one call, and returns why its span was dropped."""
+        self.start(good(), **variables)
+        wait_for(self.gaps, "a gap record")
+        assert self.finish() == 0
+        (gap,) = self.gaps()
+        assert (gap["event"], gap["kind"], gap["count"]) == ("gap", "spans_dropped", 1)
+        assert self.stderr.count("spans are being dropped") == 1
+        return gap["reason"]
+
+    def records(self):
+        return [json.loads(line) for line in self.output.read_bytes().split(b"\n")[:-1]]
+
+    def gaps(self):
+        return [record for record in self.records() if "event" in record]
+
+    def dropped(self):
+        return sum(gap["count"] for gap in self.gaps())
+
+
+@pytest.fixture
+def collector():
+    with Collector() as collector:
+        yield collector
+
+
+@pytest.fixture
+def check(tmp_path, collector):
+    check = Check(tmp_path, collector)
+    yield check
+    if check.process and check.process.poll() is None:
+        check.process.kill()
+        check.process.wait()
+
+
+def assert_span_tells_record(span, record):
+    found = attributes(span.attributes)
+    refused = record["verdict"] in ("deny", "kill")
+    assert (span.trace_id.hex(), span.span_id.hex()) == (record["trace_id"], record["span_id"])
+    assert span.name == f"{record['method']} {record.get('tool', '')}".strip()
+    assert span.kind == Span.SPAN_KIND_SERVER
+    assert (span.end_time_unix_nano - span.start_time_unix_nano) // 1000 == record["hold_us"]
+    assert found["callgate.enforced"] is record["enforced"]
+    for name in ("verdict", "rule", "pointer", "server", "contract_hash", "policy_hash"):
+        assert found.get(f"callgate.{name}") == record.get(name)
+    assert found.get("process.pid") == record.get("pid")
+    assert found.get("error.type") == (record["rule"] if refused else None)
+    assert span.status.code == (Status.STATUS_CODE_ERROR if refused else Status.STATUS_CODE_UNSET)
+    assert span.status.message == (record["reason"] if refused else "")
+
+
+@pytest.mark.parametrize("mode", ["enforce", "audit"])
+def test_one_span_for_each_decision(check, mode):
+    calls = assortment()
+    spans = check.export(*calls, options=["--mode", mode])
+
+    for call, span, record in zip(calls, spans, check.records(), strict=True):
+        assert_span_tells_record(span, record)
+        found = attributes(span.attributes)
+        assert found.get("error.type") == call.rule
+        assert found["callgate.enforced"] is (mode == "enforce")
+        assert found["mcp.method.name"] == "tools/call"
+        assert found["gen_ai.operation.name"] == "execute_tool"
+        assert found["gen_ai.tool.name"] == call.tool
+        assert found["jsonrpc.request.id"] == str(call.id)
+    assert len({span.trace_id for span in spans}) == len(calls)
+
+
+def test_values_appear_nowhere(check, collector):
+    secret = "hunter2"
+    check.export(
+        Call({"padding": secret}),
+        Call({"count": secret}),
+        Call({"extra": {"deep": [secret]}}),
+        Call({"padding": secret}, tool="obliterate"),
+        Call(meta={"baggage": secret}),
+        Call({"padding": secret}).line.replace(b"}}}", b"}},}"),
+    )
+    sent = b"".join(request.body for request in collector.requests)
+    assert b"/extra" in sent
+    assert secret.encode() not in sent + check.output.read_bytes() + check.stderr.encode()
+
+
+def test_odd_messages_still_decode(check):
+    surrogate = good(id='"\u00e9\0\ud800"')
+    ping = encode({"jsonrpc": "2.0", "id": "", "method": "ping"})
+    spans = check.export(surrogate, ping, b"{\xff\n")
+
+    first, second, third = (attributes(span.attributes) for span in spans)
+    assert first["jsonrpc.request.id"] == '"\u00e9\0\ufffd\ufffd\ufffd"'
+    assert (spans[1].name, second["jsonrpc.request.id"]) == ("ping", "")
+    assert "gen_ai.operation.name" not in second
+    assert third["mcp.method.name"] == "_OTHER" and third["error.type"].startswith("wire.")
+
+
+@pytest.mark.parametrize("flags", ["01", "00"])
+def test_callers_trace_is_continued_even_if_unsampled(check, flags):
+    meta = {"traceparent": f"00-{TRACE_ID}-{PARENT_ID}-{flags}", "tracestate": "a=1,b=2"}
+    (span,) = check.export(wrong_type(meta=meta))
+
+    assert (span.trace_id.hex(), span.parent_span_id.hex()) == (TRACE_ID, PARENT_ID)
+    assert span.trace_state == "a=1,b=2"
+    assert span.flags & SAMPLED and span.flags & PARENT_REMOTE
+    assert_span_tells_record(span, *check.records())
+
+
+def test_bad_trace_context_is_left_out(check):
+    root, child = check.export(
+        good(meta={"traceparent": TRACEPARENT.upper(), "tracestate": "a=1"}),
+        good(meta={"traceparent": TRACEPARENT, "tracestate": "a=\n"}),
+    )
+    assert root.trace_id.hex() != TRACE_ID and not root.flags & PARENT_REMOTE
+    assert (root.parent_span_id, root.trace_state) == (b"", "")
+    assert (child.trace_id.hex(), child.trace_state) == (TRACE_ID, "")
+
+
+def test_request_follows_the_variables(check, collector):
+    check.export(
+        good(),
+        OTEL_EXPORTER_OTLP_ENDPOINT=f"{collector.url}/base",
+        OTEL_EXPORTER_OTLP_HEADERS="Authorization=Bearer%20a%2Cb==, x-empty=",
+        OTEL_EXPORTER_OTLP_COMPRESSION="gzip",
+        OTEL_RESOURCE_ATTRIBUTES="service.name=beaten,team=r%26d,raw=%ff",
+        OTEL_SERVICE_NAME="gate",
+        NODE_NAME="node-1",
+    )
+    (request,) = collector.requests
+    assert request.path == "/base/v1/traces"
+    assert request.headers["Content-Type"] == "application/x-protobuf"
+    assert request.headers["Content-Encoding"] == "gzip"
+    assert (request.headers["Authorization"], request.headers["X-Empty"]) == ("Bearer a,b==", "")
+    resource = attributes(request.message.resource_spans[0].resource.attributes)
+    expected = {"service.name": "gate", "team": "r&d", "raw": "\ufffd", "k8s.node.name": "node-1"}
+    assert resource.items() >= expected.items()
+    assert resource["host.name"] == socket.gethostname()
+
+
+@pytest.mark.parametrize(
+    "variable",
+    ["OTEL_SDK_DISABLED=TRUE", "OTEL_TRACES_EXPORTER=none", "OTEL_EXPORTER_OTLP_ENDPOINT="],
+)
+def test_export_can_be_off(check, collector, variable):
+    check.start(good(), **dict([variable.split("=")]))
+    assert check.finish() == 0
+    assert len(check.records()) == 1 and not collector.requests
+
+
+@pytest.mark.parametrize(
+    "name, value",
+    [
+        ("OTEL_EXPORTER_OTLP_PROTOCOL", "grpc"),
+        ("OTEL_EXPORTER_OTLP_HEADERS", "token=hunter2%0d%0aX-Forged: 1"),
+    ],
+)
+def test_bad_variable_stops_start_up(check, name, value):
+    check.start(**{name: value})
+    assert check.finish() == 2
+    assert name in check.stderr and "hunter2" not in check.stderr
+
+
+def test_full_batch_goes_at_once_and_the_rest_on_exit(check, collector):
+    calls = [good() for _ in range(7)]
+    check.start(*calls, OTEL_BSP_SCHEDULE_DELAY=AN_HOUR_MS, OTEL_BSP_MAX_EXPORT_BATCH_SIZE="3")
+    wait_for(lambda: len(collector.requests) == 2, "two full batches")
+    assert check.finish() == 0
+    assert [len(request.spans) for request in collector.requests] == [3, 3, 1]
+
+
+def test_check_waits_for_room_in_a_small_queue(check, collector):
+    check.start(*(good() for _ in range(2000)), OTEL_BSP_MAX_QUEUE_SIZE="64")
+    assert check.finish() == 0
+    span_ids = [span.span_id.hex() for span in collector.spans()]
+    assert len(span_ids) == 2000 and span_ids == [record["span_id"] for record in check.records()]
+
+
+@pytest.mark.parametrize("status", [429, 502, 503, 504, "disconnect"])
+def test_passing_failure_is_retried(check, collector, status):
+    collector.replies += [DISCONNECT if status == "disconnect" else Reply(status)] * 2
+    assert len(check.export(good())) == 1
+    first, second, third = collector.requests
+    assert first.body == second.body == third.body
+    assert third.arrival_s - second.arrival_s >= 0.25
+
+
+@pytest.mark.parametrize("form", ["seconds", "date"])
+def test_retry_after_is_honoured(check, collector, form):
+    started_s = time.monotonic()
+    value = "1" if form == "seconds" else formatdate(time.time() + 3, usegmt=True)
+    collector.replies.append(Reply(429, {"Retry-After": value}))
+    check.export(good())
+    assert collector.requests[1].arrival_s - started_s >= 1
+
+
+def test_retry_after_also_holds_back_later_spans(check, collector):
+    collector.replies.append(Reply(503, {"Retry-After": "200"}))
+    check.start(good())
+    wait_for(check.gaps, "a gap record")
+    check.send(good())
+    assert check.finish() == 0
+    assert len(collector.requests) == 1 and check.dropped() == 2
+
+
+@pytest.mark.parametrize("status", [307, 400, 401, 413, 500])
+def test_other_statuses_are_final(check, collector, status):
+    collector.replies.append(Reply(status, {"Location": f"{collector.url}/elsewhere"}))
+    assert f"HTTP {status}" in check.export_in_vain()
+    assert len(collector.requests) == 1
+
+
+def test_partial_success_is_counted_and_not_retried(check, collector):
+    response = ExportTraceServiceResponse()
+    response.partial_success.rejected_spans = 2
+    response.partial_success.error_message = "over quota"
+    collector.replies.append(Reply(body=response.SerializeToString()))
+    check.start(*assortment(), OTEL_BSP_SCHEDULE_DELAY=AN_HOUR_MS)
+    check.finish()
+
+    (gap,) = check.gaps()
+    assert gap["count"] == 2 and "over quota" in gap["reason"]
+    assert len(collector.requests) == 1
+
+
+def test_response_is_bounded(check, collector):
+    collector.replies.append(Reply(body=bytes(5 << 20)))
+    assert "too large" in check.export_in_vain()
+    assert len(collector.requests) == 1
+
+
+def test_request_that_hangs_is_retried(check, collector):
+    collector.replies.append(HANG)
+    check.export(good(), OTEL_EXPORTER_OTLP_TIMEOUT="1000")
+    assert collector.requests[0].body == collector.requests[-1].body
+
+
+def test_retries_end_with_the_export_timeout(check, collector):
+    collector.usual_reply = Reply(503)
+    check.export_in_vain(OTEL_BSP_EXPORT_TIMEOUT="1000")
+
+
+def test_exit_does_not_wait_for_a_collector_that_hangs(check, collector):
+    collector.usual_reply = HANG
+    unlimited = {"OTEL_EXPORTER_OTLP_TIMEOUT": "0", "OTEL_BSP_EXPORT_TIMEOUT": "0"}
+    check.start(*(good() for _ in range(600)), **unlimited)
+    assert check.finish() == 0
+    assert check.dropped() == 600
+
+
+def test_collector_that_is_down_costs_only_spans(check):
+    with socket.socket() as not_listening:
+        not_listening.bind(("127.0.0.1", 0))
+        check.start(
+            *(good() for _ in range(300)),
+            OTEL_EXPORTER_OTLP_ENDPOINT=f"http://127.0.0.1:{not_listening.getsockname()[1]}",
+            OTEL_BSP_EXPORT_TIMEOUT="200",
+            OTEL_BSP_MAX_QUEUE_SIZE="16",
+        )
+        assert check.finish() == 0
+    assert check.dropped() == len(check.records()) - len(check.gaps()) == 300
+
+
+def self_signed(directory, name):
+    """(Certificate, key.)"""
+    files = str(directory / f"{name}.crt"), str(directory / f"{name}.key")
+    request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2"
+    subject = ["-subj", f"/CN={name}", "-addext", "subjectAltName=IP:127.0.0.1"]
+    subprocess.run(
+        [*request.split(), *subject, "-out", files[0], "-keyout", files[1]],
+        env={"PATH": f"{os.environ['PATH']}:{os.path.dirname(sys.executable)}"},
+        check=True,
+    )
+    return files
+
+
+class TestTls:
+    @pytest.fixture
+    def collector(self, tmp_path):
+        server, client = self_signed(tmp_path, "server"), self_signed(tmp_path, "client")
+        self.variables = {
+            "OTEL_EXPORTER_OTLP_CERTIFICATE": server[0],
+            "OTEL_EXPORTER_OTLP_CLIENT_CERTIFICATE": client[0],
+            "OTEL_EXPORTER_OTLP_CLIENT_KEY": client[1],
+        }
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.load_cert_chain(*server)
+        context.load_verify_locations(client[0])
+        context.verify_mode = ssl.CERT_REQUIRED
+        with Collector(context) as collector:
+            yield collector
+
+    def test_both_sides_prove_themselves(self, check):
+        assert len(check.export(good(), **self.variables)) == 1
+
+    def test_unknown_collector_gets_nothing(self, check, collector):
+        del self.variables["OTEL_EXPORTER_OTLP_CERTIFICATE"]
+        assert "certificate" in check.export_in_vain(**self.variables)
+        assert not collector.requests
+
+    @pytest.mark.gate
+    def test_confined_engine_uses_a_key_that_only_root_can_read(self, rig, collector):
+        variables = collector.environment(OTEL_EXPORTER_OTLP_COMPRESSION="gzip", **self.variables)
+        server = rig.run([NATIVE], env=variables)
+        assert wait_for(collector.spans, "a span")[0].name == "initialize"
+        server.verify()
+
+
+@pytest.mark.gate
+def test_live_gate_exports_each_decision(rig, collector):
+    # By name, since the resolver needs more of the engine's syscall filter than an address does.
+    url = collector.url.replace("127.0.0.1", "localhost")
+    server = rig.run([NATIVE], env=collector.environment(OTEL_EXPORTER_OTLP_ENDPOINT=url))
+    calls = assortment(meta={"traceparent": TRACEPARENT})
+    server.call(*calls)
+    last_id = rig.record(calls[-1].id)["span_id"]
+    wait_for(lambda: last_id in [span.span_id.hex() for span in collector.spans()], "the spans")
+    server.verify()
+
+    spans = collector.spans()
+    records = sorted(rig.decisions(), key=lambda record: record["seq"])
+    for span, record in zip(spans, records, strict=True):
+        assert_span_tells_record(span, record)
+        assert attributes(span.attributes)["network.transport"] == "pipe"
+    assert {span.parent_span_id.hex() for span in spans[-len(calls) :]} == {PARENT_ID}
+    assert not any(b"tag-" in request.body for request in collector.requests)
+
+
+@pytest.mark.gate
+def test_live_gate_flushes_on_exit(rig, collector):
+    server = rig.run([NATIVE], env=collector.environment(OTEL_BSP_SCHEDULE_DELAY=AN_HOUR_MS))
+    server.call(*assortment())
+    assert not collector.requests
+    server.verify()
+    assert len(wait_for(collector.spans, "the spans")) == len(rig.decisions())
+
+
+@pytest.mark.gate
+def test_live_gate_goes_on_while_the_collector_hangs(rig, collector):
+    collector.usual_reply = HANG
+    variables = collector.environment(OTEL_BSP_MAX_QUEUE_SIZE="4", OTEL_EXPORTER_OTLP_TIMEOUT="0")
+    server = rig.run([NATIVE], env=variables)
+    wait_for(lambda: collector.requests, "a request")
+    server.call(*assortment(), *assortment())
+    server.verify()
+
+    gaps = [gap for gap in rig.events("gap") if gap["kind"] == "spans_dropped"]
+    assert sum(gap["count"] for gap in gaps) == len(rig.decisions())
