@@ -1,0 +1,216 @@
+/* SPDX-License-Identifier: GPL-2.0 OR Apache-2.0 */
+/* Copies what a syscall read or wrote into the event ring. */
+#pragma once
+
+#include "arch.h"
+#include "maps.h"
+
+#define LOOP_LIMIT (1 << 23) /* the most turns that bpf_loop() allows */
+#define MAX_VECTOR_LEN 1024
+
+/* What is merely watched leaves the last quarter of the ring to reads that are held. */
+#define WATCH_LIMIT (GATE_RING_BYTES / 4 * 3)
+#define WAKE_LEVEL (GATE_RING_BYTES / 16)
+
+enum layout {
+    LAYOUT_NONE,
+    LAYOUT_FLAT,
+    LAYOUT_VECTOR,
+    LAYOUT_MESSAGE,
+};
+
+static __always_inline enum layout read_layout(long number)
+{
+    switch (number) {
+    case __NR_read:
+    case __NR_recvfrom:
+        return LAYOUT_FLAT;
+    case __NR_readv:
+    case __NR_preadv2:
+        return LAYOUT_VECTOR;
+    case __NR_recvmsg:
+        return LAYOUT_MESSAGE;
+    default:
+        return LAYOUT_NONE;
+    }
+}
+
+static __always_inline enum layout write_layout(long number)
+{
+    switch (number) {
+    case __NR_write:
+    case __NR_sendto:
+        return LAYOUT_FLAT;
+    case __NR_writev:
+    case __NR_pwritev2:
+        return LAYOUT_VECTOR;
+    case __NR_sendmsg:
+        return LAYOUT_MESSAGE;
+    default:
+        return LAYOUT_NONE;
+    }
+}
+
+static __always_inline bool is_peek(const struct pt_regs *regs)
+{
+    long number = SYSCALL_NUMBER(regs);
+    __u64 third = SYSCALL_ARG3(regs), fourth = SYSCALL_ARG4(regs);
+
+    return (number == __NR_recvfrom && (fourth & MSG_PEEK)) ||
+           (number == __NR_recvmsg && (third & MSG_PEEK));
+}
+
+static __always_inline struct user_buffer buffer_of(const struct pt_regs *regs, enum layout layout,
+                                                    __u32 len)
+{
+    __u64 address = SYSCALL_ARG2(regs), count = SYSCALL_ARG3(regs);
+
+    if (layout == LAYOUT_FLAT)
+        return (struct user_buffer){ address, 0, len < count ? len : count };
+    if (layout == LAYOUT_MESSAGE) {
+        struct user_message message = { 0 };
+        bpf_probe_read_user(&message, sizeof(message), (void *)address);
+        address = message.iov;
+        count = message.iov_len;
+    }
+    /* An empty vector must not pass for a flat buffer. */
+    if (count == 0 || count > MAX_VECTOR_LEN)
+        return (struct user_buffer){ 0, 1, len };
+    return (struct user_buffer){ address, count, len };
+}
+
+static __always_inline void cursor_start(struct cursor *cursor, const struct user_buffer *buffer)
+{
+    cursor->vector = cursor->address = buffer->address;
+    cursor->vector_left = buffer->vector_len;
+    cursor->segment_left = buffer->vector_len ? 0 : buffer->len;
+    cursor->left = buffer->len;
+}
+
+/* Moves on to the next iovec, which may be empty. */
+static __always_inline bool cursor_next_segment(struct cursor *cursor)
+{
+    struct user_iovec segment;
+
+    if (!cursor->vector_left ||
+        bpf_probe_read_user(&segment, sizeof(segment), (void *)cursor->vector))
+        return false;
+    cursor->vector += sizeof(segment);
+    cursor->vector_left--;
+    cursor->address = segment.base;
+    cursor->segment_left = segment.len < cursor->left ? segment.len : cursor->left;
+    return true;
+}
+
+static __always_inline void cursor_advance(struct cursor *cursor, __u64 len)
+{
+    cursor->address += len;
+    cursor->segment_left -= len;
+    cursor->left -= len;
+}
+
+static __always_inline __u64 wakeup_for(const struct event *event, __u64 ring_used)
+{
+    struct board *shared = singleton(&board);
+
+    if (ring_used > WAKE_LEVEL)
+        return BPF_RB_FORCE_WAKEUP;
+    if (event->offset + event->len < event->total_len)
+        return BPF_RB_NO_WAKEUP;
+    if (!(event->flags & EVENT_HELD) && shared && READ_ONCE(shared->napping))
+        return BPF_RB_NO_WAKEUP;
+    return BPF_RB_FORCE_WAKEUP;
+}
+
+/* A reservation's size must be a constant, so records come in a few sizes. That spares a second
+ * copy through a scratch buffer, which a sleepable probe could not even keep to itself. */
+static __always_inline bool emit_sized(struct capture *capture, __u64 ring_used, __u64 room)
+{
+    struct event *record = bpf_ringbuf_reserve(&events, sizeof(*record) + room, 0);
+    if (!record)
+        return false;
+
+    __u64 len = capture->event.len;
+    barrier_var(len);
+    if (len > room || bpf_probe_read_user(record + 1, len, (void *)capture->cursor.address)) {
+        bpf_ringbuf_discard(record, BPF_RB_NO_WAKEUP);
+        return false;
+    }
+    *record = capture->event;
+    bpf_ringbuf_submit(record, wakeup_for(&capture->event, ring_used));
+    return true;
+}
+
+/* Takes one step through the buffer. False if the ring is full or the memory is not resident. */
+static __noinline bool emit_chunk(struct capture *capture)
+{
+    struct cursor *cursor = &capture->cursor;
+    if (!cursor->segment_left)
+        return cursor_next_segment(cursor);
+
+    __u64 ring_used = bpf_ringbuf_query(&events, BPF_RB_AVAIL_DATA);
+    if (ring_used > WATCH_LIMIT && !(capture->event.flags & EVENT_HELD))
+        return false;
+
+    __u64 len = cursor->segment_left < GATE_CHUNK_BYTES ? cursor->segment_left : GATE_CHUNK_BYTES;
+    capture->event.len = len;
+    bool emitted = len <= 256    ? emit_sized(capture, ring_used, 256)
+                   : len <= 1024 ? emit_sized(capture, ring_used, 1024)
+                   : len <= 4096 ? emit_sized(capture, ring_used, 4096)
+                                 : emit_sized(capture, ring_used, GATE_CHUNK_BYTES);
+    if (emitted) {
+        capture->event.offset += len;
+        cursor_advance(cursor, len);
+    }
+    return emitted;
+}
+
+static long emit_turn(__u32 turn, struct capture **capture)
+{
+    return !(*capture)->cursor.left || !emit_chunk(*capture);
+}
+
+/* For probes that cannot wait. Returns whether all of it went into the ring. */
+static __always_inline bool emit_all(struct capture *capture)
+{
+    struct capture *context = capture;
+
+    bpf_loop(LOOP_LIMIT, emit_turn, &context, 0);
+    return !capture->cursor.left;
+}
+
+static __always_inline void capture_start(struct capture *capture, const struct user_buffer *buffer,
+                                          enum event_kind kind, __u32 pid, __u32 stream)
+{
+    capture->event = (struct event){
+        .ticket = new_ticket(),
+        .time_ns = bpf_ktime_get_ns(),
+        .stream = stream,
+        .pid = pid,
+        .total_len = buffer->len,
+        .kind = kind,
+    };
+    cursor_start(&capture->cursor, buffer);
+}
+
+static __always_inline void lose_read(__u32 stream_id, enum loss loss)
+{
+    struct stream *stream = find_stream(stream_id);
+
+    if (stream)
+        __sync_fetch_and_add(&stream->read_losses, 1);
+    count_loss(loss);
+}
+
+static __noinline void report_uncovered(__u32 pid, __u32 stream_id, enum uncovered what)
+{
+    struct stream *stream = find_stream(stream_id);
+    if (!stream || !stream->awake || (stream->uncovered & 1 << what))
+        return;
+
+    struct event event = {
+        .kind = EVENT_UNCOVERED, .stream = stream_id, .pid = pid, .flags = what
+    };
+    if (bpf_ringbuf_output(&events, &event, sizeof(event), BPF_RB_FORCE_WAKEUP) == 0)
+        stream->uncovered |= 1 << what;
+}

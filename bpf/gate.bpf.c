@@ -1,0 +1,233 @@
+// SPDX-License-Identifier: GPL-2.0 OR Apache-2.0
+/* The entry points of the gate's probes. docs/design.md follows a call through them. */
+#include "reads.h"
+#include "writes.h"
+
+char LICENSE[] SEC("license") = "GPL";
+
+/* Every syscall on the node comes through these two, so they leave as early as they can. */
+
+SEC("tp_btf/sys_enter")
+int on_sys_enter(__u64 *arguments)
+{
+    enum layout layout = write_layout(arguments[1]);
+
+    if (layout == LAYOUT_NONE)
+        return 0;
+    if (is_reply_write())
+        begin_reply();
+    else
+        begin_write((struct pt_regs *)arguments[0], layout);
+    return 0;
+}
+
+SEC("tp_btf/sys_exit")
+int on_sys_exit(__u64 *arguments)
+{
+    const struct pt_regs *regs = (struct pt_regs *)arguments[0];
+    long result = arguments[1], number = SYSCALL_NUMBER(regs);
+
+    enum layout layout = write_layout(number);
+    if (layout != LAYOUT_NONE) {
+        if (is_reply_write())
+            end_reply();
+        else
+            end_write(regs, layout, result);
+        return 0;
+    }
+    if (result <= 0)
+        return 0;
+    layout = read_layout(number);
+    if (layout != LAYOUT_NONE) {
+        note_read(regs, layout, result);
+        return 0;
+    }
+    int fd = uncovered_source(regs, number);
+    if (fd >= 0)
+        note_uncovered_read(fd, UNCOVERED_SYSCALL);
+    return 0;
+}
+
+/* At the instruction after a read's `syscall`, before the runtime knows that it has bytes. */
+SEC("uprobe.s")
+int gate(struct pt_regs *regs)
+{
+    struct thread *thread = find_thread();
+
+    /* Other syscalls share this address, in Go all of them, and a note may be stale. */
+    if (thread && thread->stage == STAGE_NOTED && STACK_POINTER(regs) == thread->stack_pointer &&
+        (int)SYSCALL_ARG1(regs) == thread->fd && SYSCALL_ARG2(regs) == thread->second_argument &&
+        (long)SYSCALL_RESULT(regs) >= (long)thread->buffer.len)
+        hold_read(thread);
+    return 0;
+}
+
+/* One instruction later. Anyone's SIGCONT ends a park, so this waits for the verdict itself. */
+SEC("uprobe.s")
+int confirm(struct pt_regs *regs)
+{
+    struct thread *thread = find_thread();
+
+    if (thread && thread->stage == STAGE_PARKED) {
+        wait_for_verdict(thread, thread->in.deadline_ns);
+        end_hold(thread);
+    }
+    return 0;
+}
+
+SEC("tp_btf/io_uring_file_get")
+int on_io_uring_file(__u64 *arguments)
+{
+    note_uncovered_read(arguments[1], UNCOVERED_IO_URING);
+    return 0;
+}
+
+SEC("tp_btf/sched_process_fork")
+int on_fork(__u64 *arguments)
+{
+    struct task_struct *task = (struct task_struct *)arguments[1];
+    __u32 parent_pid = current_pid();
+    struct process *parent = bpf_map_lookup_elem(&processes, &parent_pid);
+
+    if (!parent || task->pid != task->tgid)
+        return 0;
+    struct process child = *parent;
+    child.tracked = child.leader_gone = false;
+    child.screening = SCREENING_DUE;
+    if (!enrol(visible_id(task), &child))
+        count_loss(LOSS_TABLE_FULL);
+    return 0;
+}
+
+static __always_inline void forget_thread(__u32 key)
+{
+    struct thread *thread = bpf_map_lookup_elem(&threads, &key);
+    if (!thread)
+        return;
+
+    bool killed = bpf_get_current_task_btf()->signal->group_exit_code & 0x7f;
+    if (thread->stage == STAGE_PARKED)
+        free_slot(thread);
+    else if (thread->stage == STAGE_NOTED && !killed && !disarmed)
+        lose_read(thread->in.event.stream, LOSS_ESCAPED);
+    end_counted_write(thread);
+    bpf_map_delete_elem(&threads, &key);
+}
+
+SEC("tp_btf/sched_process_exec")
+int on_exec(__u64 *arguments)
+{
+    __u32 pid = current_pid();
+    struct process *process = bpf_map_lookup_elem(&processes, &pid);
+
+    forget_thread(arguments[1]); /* its id before the exec */
+    if (!pid || (!process && !in_wide_scope()))
+        return 0;
+    /* Some servers move their stdio to other descriptors before they first read. */
+    struct inode *input = inode_of(0);
+    if (!process && is_pipe_or_socket(input))
+        process = add_process(pid);
+    if (!process)
+        return 0;
+    process->stdin_at_exec = file_id_of(input);
+    process->stdout_at_exec = file_id_of(inode_of(1));
+    process->image = new_image();
+    process->screening = SCREENING_DUE;
+    process->leader_gone = false;
+    if (process->tracked &&
+        !notify(&(struct notice){ .kind = NOTICE_EXEC, .pid = pid, .image = process->image }))
+        count_loss(LOSS_NOTICE);
+    return 0;
+}
+
+SEC("tp_btf/sched_process_exit")
+int on_task_exit(__u64 *arguments)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+
+    /* This comes before its files are closed, which is what continues the servers. */
+    if ((__u32)task->tgid == supervisor_tgid)
+        __sync_lock_test_and_set(&disarmed, true);
+    forget_thread(task->pid);
+
+    __u32 pid = current_pid();
+    struct process *process = bpf_map_lookup_elem(&processes, &pid);
+    if (!process)
+        return 0;
+    if (task->signal->live.counter == 0) {
+        forget(pid);
+    } else if (task->pid == task->tgid || process->leader_gone) {
+        /* A uprobe fires only while the thread that it was attached through lives. */
+        process->leader_gone = true;
+        process->image = new_image();
+    }
+    return 0;
+}
+
+static __always_inline void calibrate(void)
+{
+    struct pid *pid = BPF_CORE_READ(bpf_get_current_task_btf(), thread_pid);
+
+    supervisor_tgid = bpf_get_current_pid_tgid() >> 32;
+    pid_level = BPF_CORE_READ(pid, level);
+    struct upid *upid = upid_at(pid, pid_level);
+    pid_namespace = (__u64)BPF_CORE_READ(upid, ns);
+}
+
+static __always_inline __u32 open_stream(int in_fd, int out_fd, __u32 root_pid, enum plan plan)
+{
+    struct stream stream = {
+        .in = file_id_of(inode_of(in_fd)),
+        .out = file_id_of(inode_of(out_fd)),
+        .root_pid = root_pid,
+        .plan = plan,
+        .awake = true,
+        .settled = true,
+    };
+    return add_stream(&stream);
+}
+
+static __always_inline bool set_plan(__u32 id, enum plan plan, bool settled)
+{
+    struct stream *stream = find_stream(id);
+    if (!stream)
+        return false;
+
+    stream->plan = plan;
+    stream->settled |= settled;
+    if (plan == PLAN_DISMISS && !stream->settled)
+        stream->awake = stream->answered = false;
+    return true;
+}
+
+/* Never attached: the supervisor runs it, in its own context. 0 is failure. */
+SEC("raw_tp")
+int command(__u64 *arguments)
+{
+    __u64 a = arguments[1], b = arguments[2], c = arguments[3], d = arguments[4];
+
+    switch (arguments[0]) {
+    case COMMAND_CALIBRATE:
+        calibrate();
+        return true;
+    case COMMAND_DESCRIBE:
+        described = file_id_of(inode_of(a));
+        return true;
+    case COMMAND_OPEN:
+        return open_stream(a, b, c, d);
+    case COMMAND_ENROL:
+        return enrol(a, &(struct process){ .stream = b, .named = true, .tracked = c });
+    case COMMAND_EXPECT:
+        return enrol(a, &(struct process){ .screening = SCREENING_CANDIDATE });
+    case COMMAND_FORGET:
+        forget(a);
+        return true;
+    case COMMAND_PUT:
+        put_stream(a);
+        return true;
+    case COMMAND_PLAN:
+        return set_plan(a, b, c);
+    default:
+        return false;
+    }
+}

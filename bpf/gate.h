@@ -1,0 +1,247 @@
+/* SPDX-License-Identifier: GPL-2.0 OR Apache-2.0 */
+/* What the probes share with user space. Process and thread ids are those of the agent's own pid
+ * namespace. docs/design.md explains the protocol. */
+#pragma once
+
+#include <linux/types.h>
+
+#define GATE_RING_BYTES (8U << 20)
+#define GATE_CHUNK_BYTES 16384U
+#define GATE_SLOTS 1024U
+#define GATE_STREAMS 8192U
+#define GATE_PROCESSES 16384U
+#define GATE_NEEDLES 32U
+
+/* A hold that nobody answers ends after this long, and its read passes unjudged. */
+#define GATE_MAX_HOLD_NS 5000000000ULL
+
+/* The engine's side: the event ring and `struct board`. */
+
+enum event_kind {
+    EVENT_READ,
+    EVENT_WROTE,
+    EVENT_CLOSED,    /* the stream's last process has exited */
+    EVENT_UNCOVERED, /* `flags` is an enum uncovered */
+};
+
+enum event_flags {
+    EVENT_HELD = 1 << 0,
+    EVENT_PEEKED = 1 << 1,     /* MSG_PEEK: the same bytes will be read again */
+    EVENT_OVERTAKING = 1 << 2, /* a write was under way, whose event may follow this one */
+};
+
+enum uncovered {
+    UNCOVERED_SYSCALL, /* splice and the like: the bytes never pass through a buffer we know */
+    UNCOVERED_IO_URING,
+    UNCOVERED_32_BIT,
+    UNCOVERED_SITE, /* no probe can be placed after this read */
+    UNCOVERED_KINDS,
+};
+
+/* One read or write is one or more chunks. `len` bytes follow the header. */
+struct event {
+    __u64 ticket; /* names the read or write, and a hold's slot */
+    __u64 time_ns;
+    __u32 stream;
+    __u32 pid;
+    __u32 total_len;
+    __u32 offset;
+    __u32 len;
+    __u32 losses; /* so far, on this stream and in this direction */
+    __u32 kind;
+    __u32 flags;
+};
+_Static_assert(sizeof(struct event) == 48, "event layout changed");
+
+/* A verdict word is a ticket and one of these, so that a late answer cannot reach a later hold. */
+enum slot_state {
+    SLOT_WAITING,
+    SLOT_PARKING,
+    SLOT_PARKED, /* whoever answers now must also have the process continued */
+    SLOT_ANSWERED,
+};
+#define SLOT_WORD(ticket, state) ((__u64)(ticket) << 2 | (state))
+#define SLOT_TICKET(word) ((word) >> 2)
+#define SLOT_STATE(word) ((word) % 4)
+#define SLOT_OF(ticket) ((ticket) % GATE_SLOTS)
+
+enum loss {
+    LOSS_READ,         /* not captured */
+    LOSS_WRITE,        /* not captured */
+    LOSS_UNHELD,       /* a read that was captured but could not be held */
+    LOSS_ESCAPED,      /* a read that got past its probe */
+    LOSS_EXPIRED,      /* a hold that ran out of time */
+    LOSS_TABLE_FULL,   /* a process, thread or stream that could not be followed */
+    LOSS_INVISIBLE,    /* a stdin read in scope but outside our pid namespace */
+    LOSS_NOTICE,       /* an exit that user space was not told of */
+    LOSS_PROBE_MISSED, /* a run of a probe that the kernel skipped */
+    LOSS_REPLY,        /* a refusal that could not be delivered */
+    LOSS_ENGINE,       /* an engine that died */
+    LOSS_ORPHANED,     /* a hold that it left behind */
+    LOSS_KINDS,
+};
+
+/* The only memory of the probes that the engine can write. */
+struct board {
+    __u64 verdicts[GATE_SLOTS];
+    __u64 losses[LOSS_KINDS];
+    __u32 napping; /* the engine will look again shortly: wake it only for a hold */
+    __u32 padding;
+};
+
+/* The supervisor's side: everything below. */
+
+/* Where the bytes of a read or write lie. */
+struct user_buffer {
+    __u64 address; /* of the bytes, or of an array of struct iovec */
+    __u32 vector_len;
+    __u32 len;
+};
+
+struct hold {
+    __u64 ticket;      /* 0: free */
+    __u64 deadline_ns; /* written last and cleared first: 0 while the rest is not to be trusted */
+    struct user_buffer buffer;
+    __u32 pid;
+    __u32 tid;
+    __u32 stream;
+    __s32 fd;
+};
+_Static_assert(sizeof(struct hold) == 48, "hold layout changed");
+
+struct holds {
+    struct hold slots[GATE_SLOTS];
+};
+
+/* An inode's address can be reused and its number can wrap, but not both at once. */
+struct file_id {
+    __u64 inode;
+    __u64 number;
+};
+
+enum plan {
+    PLAN_WATCH,
+    PLAN_HOLD_AFTER_ANSWER,
+    PLAN_HOLD,
+    PLAN_DISMISS, /* not a server, until it writes something like an answer */
+};
+
+/* A server's stdin and the stdout that goes with it. */
+struct stream {
+    struct file_id in;
+    struct file_id out;
+    __u64 users;   /* processes that inherited it */
+    __u64 writers; /* writes under way, plus STREAM_REPLYING while the supervisor's is */
+    __u32 read_losses;
+    __u32 write_losses;
+    __u32 root_pid; /* the process that `run` or --pid named, or 0 */
+    __u32 reader_pid;
+    __u32 writer_pid;
+    __s32 writer_fd;
+    __u8 plan;
+    __u8 awake;     /* it has shown JSON, so its traffic is captured */
+    __u8 answered;  /* it has written what looks like an answer */
+    __u8 settled;   /* user space knows what it is: stop guessing */
+    __u8 mid_line;  /* its output so far does not end in LF */
+    __u8 uncovered; /* a bit for each enum uncovered already reported */
+    __u8 padding[2];
+};
+_Static_assert(sizeof(struct stream) == 80, "stream layout changed");
+#define STREAM_REPLYING (1ULL << 32)
+
+struct process {
+    __u64 image; /* names its address space: new after fork and exec */
+    struct file_id stdin_at_exec;
+    struct file_id stdout_at_exec;
+    __u32 stream;
+    __u8 named;     /* by `run` or --pid, or descended from such a process */
+    __u8 tracked;   /* the supervisor wants to hear of its exec and exit */
+    __u8 screening; /* enum screening */
+    __u8 leader_gone;
+};
+_Static_assert(sizeof(struct process) == 48, "process layout changed");
+
+enum screening {
+    SCREENING_DUE,
+    SCREENING_CANDIDATE, /* its name may match a policy entry */
+    SCREENING_DONE,
+};
+
+struct site_key {
+    __u64 image;
+    __u64 address;
+};
+
+enum site_flags {
+    SITE_GATE = 1 << 0,
+    SITE_CONFIRM = 1 << 1,
+    SITE_RETURNS = 1 << 2, /* the gate is on a return, so each caller needs a confirming probe */
+    SITE_UNPROBED = 1 << 3,
+};
+
+enum notice_kind {
+    NOTICE_CONTACT, /* stopped after a read at an address with no probe */
+    NOTICE_RESUME,  /* parked just as its verdict came */
+    NOTICE_EXEC,
+    NOTICE_EXIT,
+    NOTICE_CLOSED,
+};
+
+struct notice {
+    __u64 image;
+    __u64 address;
+    __u64 caller; /* where a return at `address` would go */
+    __u32 kind;
+    __u32 pid;
+    __u32 tid; /* a live thread to attach through: the leader, unless that has exited */
+    __u32 stream;
+    __u32 mid_line;
+    __u32 padding;
+};
+_Static_assert(sizeof(struct notice) == 48, "notice layout changed");
+
+/* Up to eight bytes that every name matching some policy glob must contain, last byte lowest. */
+struct needle {
+    __u64 bytes;
+    __u64 mask;
+};
+
+struct needles {
+    struct needle items[GATE_NEEDLES];
+    __u32 count;
+    __u32 padding;
+};
+
+#define GATE_CGROUPS 16U
+
+struct gate_settings {
+    struct needles cmdline_needles;
+    struct needles exe_needles;
+    __u64 spin_ns;
+    __u32 all;
+    __u32 cgroup_count;
+    __u32 may_hold;     /* if not, no process is ever stopped, whatever the engine asks */
+    __u32 default_plan; /* of a stream found by its traffic */
+};
+
+/* The supervisor runs these in the kernel, where they are atomic with respect to the probes. */
+enum command {
+    COMMAND_CALIBRATE,
+    COMMAND_DESCRIBE, /* fd; the result is in `described` */
+    COMMAND_OPEN,     /* stdin fd, stdout fd, root pid, plan; returns a stream with one user */
+    COMMAND_ENROL,    /* pid, stream, tracked */
+    COMMAND_EXPECT,   /* pid: a known server, to be held from its next request if it is in scope */
+    COMMAND_FORGET,   /* pid */
+    COMMAND_PUT,      /* stream: drops the user that COMMAND_OPEN made */
+    COMMAND_PLAN,     /* stream, plan, settled */
+};
+
+/* A write by the supervisor that happens only between two of the server's lines. The probe on its
+ * entry copies `wanted_len` to the iovec if the moment is right; otherwise it writes nothing. */
+struct reply_write {
+    __u64 iov_base;
+    __u64 iov_len;
+    __u64 wanted_len;
+    __u32 stream;
+    __u32 locked;
+};

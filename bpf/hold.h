@@ -1,0 +1,213 @@
+/* SPDX-License-Identifier: GPL-2.0 OR Apache-2.0 */
+/* Keeps a thread from seeing what it has read until the engine has answered. */
+#pragma once
+
+#include "capture.h"
+
+#define PAGE_BYTES 4096
+#define SLOT_TRIES 64
+
+static __always_inline __u64 *verdict_word(__u64 ticket)
+{
+    struct board *shared = singleton(&board);
+    return shared ? &shared->verdicts[SLOT_OF(ticket)] : NULL;
+}
+
+static __always_inline struct hold *hold_of(__u64 ticket)
+{
+    struct holds *table = singleton(&holds);
+    return table ? &table->slots[SLOT_OF(ticket)] : NULL;
+}
+
+static __always_inline bool advance_slot(__u64 ticket, enum slot_state from, enum slot_state to)
+{
+    __u64 *word = verdict_word(ticket), expected = SLOT_WORD(ticket, from);
+    return word && __sync_val_compare_and_swap(word, expected, SLOT_WORD(ticket, to)) == expected;
+}
+
+static long claim_turn(__u32 turn, struct thread **context)
+{
+    struct thread *thread = *context;
+    struct event *event = &thread->in.event;
+    struct hold *hold = hold_of(event->ticket);
+    __u64 *word = verdict_word(event->ticket);
+
+    if (!hold || !word || __sync_val_compare_and_swap(&hold->ticket, 0, event->ticket) != 0) {
+        event->ticket = new_ticket();
+        return 0;
+    }
+    hold->buffer = thread->buffer;
+    hold->pid = event->pid;
+    hold->tid = thread->tid;
+    hold->stream = event->stream;
+    hold->fd = thread->fd;
+    WRITE_ONCE(*word, SLOT_WORD(event->ticket, SLOT_WAITING));
+    __sync_lock_test_and_set(&hold->deadline_ns, thread->in.deadline_ns);
+    event->flags |= EVENT_HELD;
+    return 1;
+}
+
+static __always_inline bool claim_slot(struct thread *thread)
+{
+    struct thread *context = thread;
+
+    bpf_loop(SLOT_TRIES, claim_turn, &context, 0);
+    return thread->in.event.flags & EVENT_HELD;
+}
+
+/* Returns whether the engine had answered. */
+static __always_inline bool free_slot(struct thread *thread)
+{
+    __u64 ticket = thread->in.event.ticket, *word = verdict_word(ticket);
+    struct hold *hold = hold_of(ticket);
+
+    thread->stage = STAGE_IDLE;
+    if (!hold || !word)
+        return false;
+    WRITE_ONCE(hold->deadline_ns, 0);
+    bool answered = __sync_lock_test_and_set(word, 0) == SLOT_WORD(ticket, SLOT_ANSWERED);
+    WRITE_ONCE(hold->ticket, 0);
+    return answered;
+}
+
+static __always_inline bool is_dying(void)
+{
+    return bpf_get_current_task_btf()->pending.signal.sig[0] & 1UL << (SIGKILL - 1);
+}
+
+static __always_inline bool wait_is_pointless(__u64 deadline_ns)
+{
+    return READ_ONCE(disarmed) || is_dying() || bpf_ktime_get_ns() > deadline_ns;
+}
+
+/* Faults a page in. Also the only scheduling point open to us: without one, the engine could not
+ * run on this CPU under a kernel without preemption. */
+static __always_inline void touch(__u64 address)
+{
+    char byte;
+    bpf_copy_from_user_task(&byte, 1, (void *)address, bpf_get_current_task_btf(), 0);
+}
+
+static long emit_or_wait_turn(__u32 turn, struct capture **context)
+{
+    struct capture *capture = *context;
+    struct cursor *cursor = &capture->cursor;
+
+    if (!cursor->left || (!cursor->segment_left && !cursor->vector_left))
+        return 1;
+    if (emit_chunk(capture))
+        return 0;
+    __u64 offset = (__u64)(turn % (GATE_CHUNK_BYTES / PAGE_BYTES + 1)) * PAGE_BYTES;
+    if (!cursor->segment_left)
+        touch(cursor->vector + turn % sizeof(struct user_iovec));
+    else
+        touch(cursor->address +
+              (offset < cursor->segment_left ? offset : cursor->segment_left - 1));
+    return wait_is_pointless(capture->deadline_ns);
+}
+
+static long emit_or_wait_round(__u32 round, struct capture **context)
+{
+    return bpf_loop(LOOP_LIMIT, emit_or_wait_turn, context, 0) < LOOP_LIMIT;
+}
+
+/* A full ring makes a held read wait its turn. Returns whether all of it went in. */
+static __always_inline bool emit_all_or_wait(struct capture *capture)
+{
+    struct capture *context = capture;
+
+    bpf_loop(LOOP_LIMIT, emit_or_wait_round, &context, 0);
+    return !capture->cursor.left;
+}
+
+struct wait {
+    __u64 ticket;
+    __u64 until_ns;
+    __u64 address;
+};
+
+static long wait_turn(__u32 turn, struct wait *wait)
+{
+    __u64 *word = verdict_word(wait->ticket);
+
+    if (!word || SLOT_STATE(READ_ONCE(*word)) == SLOT_ANSWERED || wait_is_pointless(wait->until_ns))
+        return 1;
+    touch(wait->address);
+    return 0;
+}
+
+static long wait_round(__u32 round, struct wait *wait)
+{
+    return bpf_loop(LOOP_LIMIT, wait_turn, wait, 0) < LOOP_LIMIT;
+}
+
+static __always_inline void wait_for_verdict(const struct thread *thread, __u64 until_ns)
+{
+    struct wait wait = { thread->in.event.ticket, until_ns, thread->buffer.address };
+    bpf_loop(LOOP_LIMIT, wait_round, &wait, 0);
+}
+
+/* Where the kernel defers the signal to irq_work, the previous one may still be on its way. */
+static __always_inline bool signal_self(__u32 signal)
+{
+    long error = -EBUSY;
+
+    for (int i = 0; i < 64 && error == -EBUSY; i++)
+        error = bpf_send_signal_thread(signal);
+    return error == 0;
+}
+
+/* The stop lands when the thread next returns to user space. */
+static __always_inline bool stop_self(void)
+{
+    if (!signal_self(SIGSTOP))
+        return false;
+    /* A full barrier: either we see this flag, or the dying supervisor's SIGCONT follows our stop.
+     */
+    if (__sync_fetch_and_add(&disarmed, 0))
+        signal_self(SIGCONT);
+    return true;
+}
+
+/* The slot says PARKED only once the stop is queued, so no SIGCONT can come too early. */
+static __always_inline void park(struct thread *thread)
+{
+    __u64 ticket = thread->in.event.ticket;
+
+    thread->stage = STAGE_PARKED;
+    if (!stop_self() || advance_slot(ticket, SLOT_PARKING, SLOT_PARKED))
+        return;
+    /* Only the supervisor knows whether another thread needs the process to stay stopped. */
+    if (!notify(&(struct notice){ .kind = NOTICE_RESUME, .pid = thread->in.event.pid }))
+        signal_self(SIGCONT);
+}
+
+static __always_inline void end_hold(struct thread *thread)
+{
+    if (!free_slot(thread) && !disarmed && !is_dying())
+        lose_read(thread->in.event.stream, LOSS_EXPIRED);
+}
+
+static __always_inline void hold_read(struct thread *thread)
+{
+    struct capture *capture = &thread->in;
+
+    thread->stage = STAGE_IDLE;
+    capture->deadline_ns = bpf_ktime_get_ns() + GATE_MAX_HOLD_NS;
+    if (!claim_slot(thread)) {
+        count_loss(LOSS_UNHELD);
+        if (!emit_all(capture))
+            lose_read(capture->event.stream, LOSS_READ);
+        return;
+    }
+    if (!emit_all_or_wait(capture)) {
+        free_slot(thread);
+        lose_read(capture->event.stream, LOSS_READ);
+        return;
+    }
+    wait_for_verdict(thread, bpf_ktime_get_ns() + settings.spin_ns);
+    if (!disarmed && advance_slot(capture->event.ticket, SLOT_WAITING, SLOT_PARKING))
+        park(thread);
+    else
+        end_hold(thread);
+}
