@@ -295,6 +295,7 @@ static void patterns_follow_ecma_262(UNUSED void **state)
         { "^a$", "'a'", "'a\\n'" },
         { "^.$", "'\\ud83c'", "'\\u2028'" },
         { "^[^]$", "'\\n'", "''" },
+        { "^a[]?$", "'a'", "'ab'" },
         { "^(a|b[])$", "'a'", "'b'" },
         { "^[^\\\\S\\\\n]$", "'\\ufeff'", "'\\u0085'" },
         { "^[\\\\w-.]+$", "'a-.'", "'/'" },
@@ -384,7 +385,7 @@ static void runaway_patterns_end(UNUSED void **state)
 
 static void large_instances_take_linear_work(UNUSED void **state)
 {
-    const size_t count = 50000, steps = 20 * count;
+    const size_t count = 50000, steps = 40 * count;
 
     compile("{'uniqueItems':true}");
     assert_text(outcome_of(build("[", "{'a':@},", count, "0]"), 0, steps), "valid");

@@ -111,7 +111,7 @@ static int parse_options(struct validation *v, int argc, char **argv)
             v->wants_help = true;
         else if (option == ':')
             r = log_error(-EINVAL, "%s needs a value", argv[optind - 1]);
-        else if (optopt)
+        else if (optopt && optopt != 'h')
             r = log_error(-EINVAL, "no option '-%c'; see 'callgate validate --help'", optopt);
         else
             r = log_error(-EINVAL, "no option '%s'; see 'callgate validate --help'",
@@ -168,7 +168,7 @@ static int prepare(struct validation *v, const char *path)
     int r = file_read(path, MAX_SCHEMA_BYTES, &source);
 
     if (r == -EFBIG)
-        return log_error(r, "%s: a schema may be at most %zu MiB", path, MAX_SCHEMA_BYTES / MIB);
+        return log_error(r, "%s: a schema may be at most %zu bytes", path, MAX_SCHEMA_BYTES);
     if (r < 0)
         return log_errno(r, "cannot read '%s'", path);
     v->options.load = load_reference;

@@ -27,7 +27,7 @@ static bool look_up(struct schema_validator *v, const struct op *op, const struc
 {
     struct text name;
 
-    if (!schema_read_string(v, key, &name))
+    if (!schema_read_string(v, key, &name) || (op && !spend(v, schema_names_steps(&op->names))))
         return false;
     *ret = op ? schema_names_find(&op->names, name) : NAME_ABSENT;
     return true;

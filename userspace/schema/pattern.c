@@ -353,6 +353,8 @@ static void translate_atom(struct translator *t)
 {
     if (translate_quantifier(t))
         fail(t, "a quantifier has nothing to repeat");
+    else if (take(t, "[]")) /* PCRE2's own empty class ignores a quantifier */
+        buf_add_string(t->out, "[^\\x{0}-\\x{10ffff}]");
     else if (copy(t, "["))
         translate_class(t);
     else if (take(t, "\\"))

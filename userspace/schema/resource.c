@@ -171,7 +171,7 @@ const struct resource *schema_index_document(struct compiler *c, struct text uri
 static const struct resource *find_resource(struct compiler *c, const struct json_node *where,
                                             const struct resource *base, struct text reference)
 {
-    struct text uri;
+    struct text uri = { 0 };
 
     if (reference.len == 0)
         return base;

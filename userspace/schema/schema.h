@@ -20,7 +20,8 @@ struct schema_options {
 
 struct schema;
 
-/* Copies what it needs from `source`. On failure returns a negative errno and explains in `why`. */
+/* Copies what it needs from `source`; `options` may be NULL. On failure returns a negative errno
+ * and explains in `why`. */
 int schema_compile(struct text source, const struct schema_options *options, struct schema **ret,
                    struct buf *why);
 void schema_free(struct schema *schema);
@@ -57,7 +58,8 @@ struct schema_validator *schema_validator_new(void);
 void schema_validator_free(struct schema_validator *validator);
 DEFINE_AUTO(struct schema_validator *, schema_validator_free)
 
-/* Running out of steps or memory is an invalid result, with the rule "schema.budget". */
+/* Running out of steps or memory is an invalid result, with the rule "schema.budget". A
+ * hostile schema can take up to 1 MiB of the calling thread's stack. */
 const struct schema_result *schema_validate(struct schema_validator *validator,
                                             const struct schema *schema,
                                             const struct json_node *instance, unsigned flags,

@@ -50,7 +50,8 @@ bool schema_is_listed(struct schema_validator *v, const struct op *op,
     /* Spares respelling a large container only to compare it with a few scalars. */
     if (value->span > op->value->span)
         return false;
-    return read_canonical(v, value, &v->canonical, &canonical) &&
+    return spend(v, schema_names_steps(&op->names)) &&
+           read_canonical(v, value, &v->canonical, &canonical) &&
            schema_names_find(&op->names, canonical) != NAME_ABSENT;
 }
 
