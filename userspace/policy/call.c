@@ -113,7 +113,7 @@ static void check_without_contract(struct call_checker *checker, const struct ca
 static void deny_by_schema(struct call_checker *checker, const struct call *call,
                            const struct schema_result *result, struct finding *finding)
 {
-    buf_add_text(&checker->mend, result->mend);
+    buf_printf(&checker->mend, "To mend the call, %.*s.", TEXT_ARGS(result->mend));
     if (result->takes_no_arguments) {
         buf_add_string(&checker->mend,
                        " If the tool does take arguments that its schema leaves out, "

@@ -54,7 +54,7 @@ static void add_message(struct buf *out, const struct decision *decision, struct
     }
     buf_add_string(&message, "): ");
     add_within(&message, decision->reason, REASON_ROOM);
-    buf_add_string(&message, mend.len ? ". " : ".");
+    buf_add_string(&message, message.len && message.ptr[message.len - 1] == '?' ? " " : ". ");
     add_within(&message, mend, MEND_ROOM);
     if (decision->verdict == VERDICT_KILL)
         buf_add_string(&message, " The policy also stops the server.");
