@@ -43,11 +43,17 @@ static struct contract *find_contract(const struct call *call)
 static void consider_permitted(const struct call *call, const struct contract_set *set,
                                struct spelling *spelling)
 {
+    /* A suggestion may cost no more than a validation; a comparison takes up to some 2,000 steps.
+     */
+    uint64_t candidates = call->max_steps / 2000 + 1;
+
     TABLE_EACH(entry, &set->by_name) {
         const struct contract *contract = entry->value;
         struct spelling trial = *spelling;
         struct tool_rules rules;
 
+        if (candidates-- == 0)
+            break;
         spelling_consider(&trial, contract->name);
         if (trial.nearest.ptr == spelling->nearest.ptr)
             continue;
