@@ -7,6 +7,7 @@
 #include "base/buf.h"
 #include "base/log.h"
 #include "base/table.h"
+#include "json/json.h"
 
 #define MAX_DEPTH 32
 #define MAX_WEIGHT 500000
@@ -19,6 +20,9 @@ struct reader {
     yaml_event_t event;
     struct table anchors;
     size_t weight; /* of all that has been read */
+
+    const char *json_position;
+    unsigned json_line;
 };
 
 struct builder {
@@ -26,6 +30,8 @@ struct builder {
     struct tree_item **tail;
     struct table keys;
 };
+
+static const struct tree nothing = { .kind = TREE_NULL, .line = 1, .text = "" };
 
 int tree_error(const char *path, unsigned line, const char *format, ...)
 {
@@ -50,10 +56,39 @@ static unsigned event_line(const struct reader *reader)
     return (unsigned)reader->event.start_mark.line + 1;
 }
 
+/* From 0. A key without its colon is noticed only on the line after. */
+static size_t problem_line(const yaml_parser_t *parser)
+{
+    bool lacks_colon = parser->context && strstr(parser->context, "simple key");
+    return lacks_colon ? parser->context_mark.line : parser->problem_mark.line;
+}
+
+/* For the mistakes that libyaml's words do not point to. */
+static const char *syntax_hint(const struct reader *reader)
+{
+    const yaml_parser_t *parser = &reader->parser;
+    struct text line = reader->source;
+
+    if (parser->context && strstr(parser->context, "alias"))
+        return "; quote a glob that starts with '*'";
+    for (size_t skip = problem_line(parser); skip && line.len; line = text_skip(line, 1))
+        skip -= line.ptr[0] == '\n';
+    if (line.len == 0)
+        return "";
+    const char *end = memchr(line.ptr, '\n', line.len);
+    if (end)
+        line.len = end - line.ptr;
+    if (memchr(line.ptr, '\t', line.len))
+        return "; YAML is indented with spaces, not tabs";
+    if (memmem(reader->source.ptr, line.ptr + line.len - reader->source.ptr, "\xc2\xa0", 2))
+        return "; there is a no-break space on or above this line";
+    return text_starts_with(line, TEXT("```")) ? "; remove the Markdown fence" : "";
+}
+
 static int report_syntax(const struct reader *reader)
 {
     const yaml_parser_t *parser = &reader->parser;
-    unsigned line = (unsigned)parser->problem_mark.line + 1;
+    unsigned line = (unsigned)problem_line(parser) + 1;
 
     if (!parser->problem)
         return out_of_memory(reader);
@@ -63,11 +98,8 @@ static int report_syntax(const struct reader *reader)
             line += reader->source.ptr[i] == '\n';
         return tree_error(reader->path, line, "%s; save the file as UTF-8 text", parser->problem);
     }
-    if (!parser->context)
-        return tree_error(reader->path, line, "%s", parser->problem);
-    return tree_error(reader->path, line, "%s %s%s", parser->problem, parser->context,
-                      strstr(parser->context, "alias") ? "; quote a glob that starts with '*'"
-                                                       : "");
+    return tree_error(reader->path, line, "%s%s%s%s", parser->problem, parser->context ? " " : "",
+                      parser->context ? parser->context : "", syntax_hint(reader));
 }
 
 static int advance(struct reader *reader)
@@ -105,7 +137,7 @@ static int read_node(struct reader *reader, unsigned depth, const struct tree **
 static int read_sequence(struct reader *reader, unsigned depth, struct builder *builder)
 {
     for (;;) {
-        const struct tree *element;
+        const struct tree *element = &nothing;
         int r = advance(reader);
         if (r < 0 || reader->event.type == YAML_SEQUENCE_END_EVENT)
             return r;
@@ -149,7 +181,7 @@ static int read_member(struct reader *reader, unsigned depth, struct builder *bu
                        struct tree_item *merged)
 {
     unsigned line = event_line(reader);
-    const struct tree *key, *value;
+    const struct tree *key = &nothing, *value = &nothing;
 
     int r = read_node(reader, depth + 1, &key);
     if (r == 0)
@@ -162,10 +194,11 @@ static int read_member(struct reader *reader, unsigned depth, struct builder *bu
         return tree_error(reader->path, line, "a key must be a word or a quoted string");
 
     bool merges = key->plain && strcmp(key->text, "<<") == 0;
-    const struct tree_item *first = merges ? merged : table_get(&builder->keys, text_of(key->text));
-    if (first && first->key)
+    const struct tree_item *twin = table_get(&builder->keys, text_of(key->text));
+    const struct tree *first = merges ? merged->key : twin ? twin->key : NULL;
+    if (first)
         return tree_error(reader->path, line, "the key '%s' is repeated; it is first on line %u",
-                          key->text, first->key->line);
+                          key->text, first->line);
     if (!merges)
         return append(reader, builder, key, value);
     *merged = (struct tree_item){ .key = key, .value = value };
@@ -188,23 +221,29 @@ static int read_mapping(struct reader *reader, unsigned depth, struct builder *b
     }
 }
 
+static int set_text(struct reader *reader, struct tree *tree, struct text text)
+{
+    if (text.len && memchr(text.ptr, '\0', text.len))
+        return tree_error(reader->path, tree->line, "a string holds a NUL character");
+    const char *copy = arena_copy(reader->arena, text);
+    if (!copy)
+        return out_of_memory(reader);
+    tree->text = copy;
+    return 0;
+}
+
 static int read_scalar(struct reader *reader, struct tree *tree)
 {
     static const char *const nulls[] = { "", "~", "null", "Null", "NULL" };
     struct text text = { (const char *)reader->event.data.scalar.value,
                          reader->event.data.scalar.length };
 
-    if (memchr(text.ptr, '\0', text.len))
-        return tree_error(reader->path, tree->line, "a string holds a NUL character");
-    tree->text = arena_copy(reader->arena, text);
-    if (!tree->text)
-        return out_of_memory(reader);
     tree->kind = TREE_SCALAR;
     tree->plain = reader->event.data.scalar.plain_implicit;
     for (size_t i = 0; i < ARRAY_SIZE(nulls); i++)
         if (tree->plain && text_is(text, nulls[i]))
             tree->kind = TREE_NULL;
-    return 0;
+    return set_text(reader, tree, text);
 }
 
 static int read_content(struct reader *reader, unsigned depth, struct tree *tree)
@@ -282,7 +321,6 @@ static int read_node(struct reader *reader, unsigned depth, const struct tree **
 /* Tools that join YAML files leave empty documents before and after the real one. */
 static int read_stream(struct reader *reader, const struct tree **ret)
 {
-    static const struct tree nothing = { .kind = TREE_NULL, .line = 1, .text = "" };
     const struct tree *root = &nothing;
 
     for (;;) {
@@ -310,9 +348,63 @@ static int read_stream(struct reader *reader, const struct tree **ret)
     return 0;
 }
 
+static int convert_json(struct reader *reader, const struct json_node *node,
+                        const struct tree **ret);
+
+static int convert_json_children(struct reader *reader, const struct json_node *node,
+                                 struct tree *tree)
+{
+    struct builder builder = { .tree = tree, .tail = &tree->items };
+    const struct tree *key = NULL;
+    int r = 0;
+
+    tree->kind = json_is(node, JSON_KIND_OBJECT) ? TREE_MAPPING : TREE_SEQUENCE;
+    JSON_EACH_ELEMENT(child, node) {
+        const struct tree *converted = &nothing;
+        r = convert_json(reader, child, &converted);
+        if (r == 0 && tree->kind == TREE_MAPPING && !key)
+            key = converted;
+        else if (r == 0)
+            r = append(reader, &builder, MOVE(key), converted);
+        if (r < 0)
+            break;
+    }
+    table_free(&builder.keys);
+    return r;
+}
+
+static int convert_json(struct reader *reader, const struct json_node *node,
+                        const struct tree **ret)
+{
+    AUTO(buf_free) struct buf scratch = { 0 };
+    struct tree *tree = arena_alloc(reader->arena, 1, sizeof(*tree));
+
+    if (!tree)
+        return out_of_memory(reader);
+    for (; reader->json_position < node->start; reader->json_position++)
+        reader->json_line += *reader->json_position == '\n';
+    *tree = (struct tree){ .line = reader->json_line, .text = "" };
+    *ret = tree;
+    if (json_is(node, JSON_KIND_OBJECT) || json_is(node, JSON_KIND_ARRAY))
+        return convert_json_children(reader, node, tree);
+    tree->kind = json_is(node, JSON_KIND_NULL) ? TREE_NULL : TREE_SCALAR;
+    return set_text(reader, tree,
+                    json_is(node, JSON_KIND_STRING) ? json_decode(node, &scratch)
+                                                    : json_source(node));
+}
+
 int tree_parse(const char *path, struct text source, struct arena *arena, const struct tree **ret)
 {
-    struct reader reader = { .path = path, .source = source, .arena = arena };
+    AUTO(json_doc_free) struct json_doc doc = { 0 };
+    struct json_failure failure;
+    struct reader reader = {
+        .path = path, .source = source, .arena = arena, .json_position = source.ptr, .json_line = 1
+    };
+
+    /* libyaml reads most JSON, but not escaped surrogate pairs, which Python writes by default. */
+    const struct json_node *json = json_scan(&doc, text_skip_bom(source), MAX_DEPTH, &failure);
+    if (json && doc.node_count <= MAX_WEIGHT)
+        return convert_json(&reader, json, ret);
 
     if (!yaml_parser_initialize(&reader.parser))
         return out_of_memory(&reader);
