@@ -10,8 +10,11 @@ static const struct command {
     int (*run)(int argc, char **argv);
     const char *summary;
 } commands[] = {
+    { "run", command_run, "start one server under the gate" },
+    { "agent", command_agent, "watch or gate the servers in a scope" },
     { "check", command_check, "judge requests from a file, as the gate would" },
     { "validate", command_validate, "check JSON lines against a plain JSON Schema" },
+    { "doctor", command_doctor, "say whether this node can enforce, and prove it" },
     { NULL, NULL, NULL },
 };
 

@@ -1,0 +1,92 @@
+#include <errno.h>
+#include <limits.h>
+#include <sys/wait.h>
+
+#include "base/log.h"
+#include "cli/commands.h"
+#include "cli/gate.h"
+
+enum {
+    OPTION_STATE = OPTION_OWN,
+    OPTION_PID,
+    OPTION_CGROUP,
+    OPTION_ALL
+};
+
+static const struct option rows[] = {
+    COMMON_OPTION_ROWS,
+    { "state", required_argument, NULL, OPTION_STATE },
+    { "pid", required_argument, NULL, OPTION_PID },
+    { "cgroup", required_argument, NULL, OPTION_CGROUP },
+    { "all", no_argument, NULL, OPTION_ALL },
+    { 0 },
+};
+
+// clang-format off
+static const char help[] =
+    "Usage: callgate agent [OPTIONS] SCOPE...\n\n"
+    "Watches the MCP servers in scope, running or yet to start, until SIGTERM or SIGINT. Prints\n"
+    "'callgate: ready' on stderr once it is watching. Needs root.\n\n"
+    "Scope, one or more of:\n"
+    "  --pid N         this process, gated from its next byte, and its descendants\n"
+    "  --cgroup DIR    the processes in this cgroup (v2) and below it\n"
+    "  --all           every process\n\n"
+    "Options:\n"
+    STATE_OPTION_HELP
+    COMMON_OPTIONS_HELP("audit", "stdout");
+// clang-format on
+
+static void say_ready(void)
+{
+    log_info("ready");
+}
+
+static int add_pid(pid_t *pids, size_t *count, const char *text)
+{
+    char *end;
+    long pid = strtol(text, &end, 10);
+
+    if (*end || pid <= 0 || pid > INT_MAX)
+        return log_error(-EINVAL, "--pid %s: not a process id", text);
+    for (size_t i = 0; i < *count; i++)
+        if (pids[i] == pid)
+            return 0;
+    pids[(*count)++] = (pid_t)pid;
+    return 0;
+}
+
+int command_agent(int argc, char **argv)
+{
+    struct common_options common = {
+        .policy = { .default_mode = MODE_AUDIT, .allow_unknown_contracts = true },
+    };
+    AUTO(freep) pid_t *pids = calloc(argc, sizeof(*pids));
+    AUTO(freep) const char **cgroups = calloc(argc, sizeof(*cgroups));
+    struct supervisor_options options = { .pids = pids, .cgroups = cgroups, .on_ready = say_ready };
+
+    if (!pids || !cgroups)
+        return log_error(EXIT_FAILURE, "out of memory");
+    for (int option; (option = options_next(&common, argc, argv, rows)) != OPTIONS_END;) {
+        if (option == OPTION_STATE) {
+            options.state_path = optarg;
+        } else if (option == OPTION_CGROUP) {
+            cgroups[options.cgroup_count++] = optarg;
+        } else if (option == OPTION_ALL) {
+            options.all = true;
+        } else if (option == OPTION_HELP) {
+            fputs(help, stdout);
+            return EXIT_SUCCESS;
+        } else if (option != OPTION_PID || add_pid(pids, &options.pid_count, optarg) < 0) {
+            return EXIT_USAGE;
+        }
+    }
+    if (optind < argc)
+        return log_error(EXIT_USAGE,
+                         "agent: unexpected '%s'; to start a server, use 'callgate run'",
+                         argv[optind]);
+    if (!options.pid_count && !options.cgroup_count && !options.all)
+        return log_error(EXIT_USAGE, "agent: no scope; give --pid N, --cgroup DIR or --all");
+
+    int status = gate_run(&common, STDOUT_FILENO, &options);
+    return WEXITSTATUS(status);
+}

@@ -1,0 +1,23 @@
+#include "cli/gate.h"
+
+#include <errno.h>
+#include <sys/wait.h>
+
+#include "cli/commands.h"
+
+int gate_run(const struct common_options *common, int default_log_fd,
+             struct supervisor_options *options)
+{
+    AUTO(policy_freep) struct policy *policy = NULL;
+
+    if (policy_load(&common->policy, &policy) < 0)
+        return W_EXITCODE(EXIT_USAGE, 0);
+    AUTO(closep) int log_fd = options_open_log(common, default_log_fd);
+    if (log_fd < 0)
+        return W_EXITCODE(EXIT_USAGE, 0);
+
+    options->policy = policy;
+    options->log_fd = log_fd;
+    int r = supervisor_run(options);
+    return r >= 0 ? r : W_EXITCODE(r == -EINVAL ? EXIT_USAGE : EXIT_REFUSED, 0);
+}

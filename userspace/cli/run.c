@@ -1,0 +1,68 @@
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+#include "base/log.h"
+#include "cli/commands.h"
+#include "cli/gate.h"
+
+enum {
+    OPTION_STATE = OPTION_OWN,
+    OPTION_USER
+};
+
+static const struct option rows[] = {
+    COMMON_OPTION_ROWS,
+    { "state", required_argument, NULL, OPTION_STATE },
+    { "user", required_argument, NULL, OPTION_USER },
+    { 0 },
+};
+
+// clang-format off
+static const char help[] =
+    "Usage: callgate run [OPTIONS] -- COMMAND [ARGUMENT...]\n\n"
+    "Starts one MCP server under the gate, children included. The server inherits stdin and\n"
+    "stdout; callgate relays nothing, passes signals on, and exits as the server does. Needs root.\n\n"
+    "  --user NAME     run the server as this user\n"
+    STATE_OPTION_HELP
+    COMMON_OPTIONS_HELP("enforce", "stderr");
+// clang-format on
+
+static int end_by_signal(int number)
+{
+    sigset_t set;
+
+    prctl(PR_SET_DUMPABLE, 0); /* the crash was not ours */
+    sigemptyset(&set);
+    sigaddset(&set, number);
+    signal(number, SIG_DFL);
+    sigprocmask(SIG_UNBLOCK, &set, NULL);
+    raise(number);
+    return 128 + number; /* a pid namespace's first process survives that */
+}
+
+int command_run(int argc, char **argv)
+{
+    struct common_options common = { .policy.default_mode = MODE_ENFORCE,
+                                     .stop_at_operands = true };
+    struct supervisor_options options = { 0 };
+
+    for (int option; (option = options_next(&common, argc, argv, rows)) != OPTIONS_END;) {
+        if (option == OPTION_STATE) {
+            options.state_path = optarg;
+        } else if (option == OPTION_USER) {
+            options.user = optarg;
+        } else if (option == OPTION_HELP) {
+            fputs(help, stdout);
+            return EXIT_SUCCESS;
+        } else {
+            return EXIT_USAGE;
+        }
+    }
+    if (optind == argc)
+        return log_error(EXIT_USAGE, "run: no command; try: callgate run -- COMMAND [ARGUMENT...]");
+
+    options.command = argv + optind;
+    int status = gate_run(&common, STDERR_FILENO, &options);
+    return WIFSIGNALED(status) ? end_by_signal(WTERMSIG(status)) : WEXITSTATUS(status);
+}

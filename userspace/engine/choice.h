@@ -1,0 +1,18 @@
+/* Which policy entry governs a server, and so what the probes must hold before they know. */
+#pragma once
+
+#include "bpf/gate.h"
+#include "policy/policy.h"
+
+/* The first entry that matches the reader or the named process above it. Either may be NULL. */
+const struct policy_server *choose_entry(const struct policy *policy, const struct identity *reader,
+                                         const struct identity *root);
+
+/* Whether the entry picks its servers by cmdline or exe, and so need not wait for an answer. */
+bool entry_names_program(const struct policy_server *entry);
+
+/* For a named stream whose reader is not known yet: hold if the entry might turn out to enforce. */
+enum plan choose_first_plan(const struct policy *policy, const struct identity *root);
+
+/* Fills in what the probes need of the policy to treat streams that they find themselves. */
+void choose_discovery(const struct policy *policy, struct gate_settings *settings);

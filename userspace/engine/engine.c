@@ -1,0 +1,183 @@
+#include "engine/engine.h"
+
+#include <bpf/libbpf.h>
+#include <errno.h>
+#include <poll.h>
+#include <sys/prctl.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "engine/confine.h"
+#include "engine/gaps.h"
+#include "engine/slots.h"
+
+#define TICK_NS NS_PER_S
+/* After an event, those that hold nobody up are collected in a batch rather than woken for. */
+#define NAP_NS (2 * NS_PER_MS)
+/* So that a busy ring cannot starve reads that were put off. */
+#define EVENTS_PER_TURN 256
+
+struct loop {
+    struct engine engine;
+    struct ring_buffer *ring;
+    unsigned events;
+};
+
+static void close_channel(struct channel *channel)
+{
+    reads_retry(channel, true);
+    inbound_finish(channel);
+    channel_free(channel);
+}
+
+static void dispatch(struct engine *engine, const struct event *event, struct text bytes)
+{
+    if (event->kind == EVENT_CLOSED) {
+        struct channel *closed = table_get(&engine->channels, TABLE_KEY(event->stream));
+        if (closed)
+            close_channel(closed);
+        return;
+    }
+
+    struct channel *channel = channel_find_or_add(engine, event->stream);
+    if (!channel) {
+        board_count_loss(engine->setup.board, LOSS_TABLE_FULL, 1);
+        slots_release(engine->setup.board, &engine->setup.link, event->ticket);
+    } else if (event->kind == EVENT_READ) {
+        reads_take_chunk(channel, event, bytes);
+    } else if (event->kind == EVENT_WROTE) {
+        outbound_take_chunk(channel, event, bytes);
+    } else {
+        channel_note_reader(channel, (pid_t)event->pid, false);
+        gaps_report_uncovered(channel, event->flags);
+    }
+}
+
+/* An event stays in the ring until it is dealt with, so the next engine retries the one that its
+ * predecessor died on. It is skipped after two deaths. */
+static int on_event(void *context, void *data, size_t size)
+{
+    struct loop *loop = context;
+    struct exchange *exchange = loop->engine.setup.link.exchange;
+    const struct event *event = data;
+
+    if (size < sizeof(*event) || event->len > size - sizeof(*event))
+        return 0;
+    exchange->attempts = exchange->ticket_in_hand == event->ticket ? exchange->attempts + 1 : 1;
+    exchange->ticket_in_hand = event->ticket;
+    if (exchange->attempts <= 2)
+        dispatch(&loop->engine, event, (struct text){ (const char *)(event + 1), event->len });
+    exchange->attempts = 0;
+    return ++loop->events < EVENTS_PER_TURN ? 0 : -EAGAIN;
+}
+
+/* Returns how many events there were. */
+static unsigned take_events(struct loop *loop)
+{
+    loop->events = 0;
+    ring_buffer__consume(loop->ring);
+    return loop->events;
+}
+
+/* Takes what the ring holds now, and not much more however fast it fills. */
+static void drain(struct loop *loop)
+{
+    for (size_t left = GATE_RING_BYTES / sizeof(struct event) / EVENTS_PER_TURN; left > 0; left--)
+        if (take_events(loop) < EVENTS_PER_TURN)
+            return;
+}
+
+static bool is_being_judged(struct engine *engine, uint64_t ticket)
+{
+    TABLE_EACH(entry, &engine->channels)
+        if (reads_has_ticket(entry->value, ticket))
+            return true;
+    return false;
+}
+
+/* Holds whose events an earlier engine took and did not answer would wait until they expired. */
+static void release_orphans(struct loop *loop)
+{
+    struct engine_setup *setup = &loop->engine.setup;
+    uint64_t tickets[GATE_SLOTS];
+
+    /* Only a parked thread has certainly sent its event. */
+    for (size_t slot = 0; slot < GATE_SLOTS; slot++)
+        tickets[slot] = slots_parked(setup->board, slot);
+    drain(loop);
+    for (size_t slot = 0; slot < GATE_SLOTS; slot++) {
+        if (tickets[slot] && tickets[slot] == slots_parked(setup->board, slot) &&
+            !is_being_judged(&loop->engine, tickets[slot])) {
+            board_count_loss(setup->board, LOSS_ORPHANED, 1);
+            slots_release(setup->board, &setup->link, tickets[slot]);
+        }
+    }
+}
+
+/* Returns when to try again, at the latest `limit_ns`. */
+static uint64_t retry_waiting(struct engine *engine, uint64_t now_ns, uint64_t limit_ns)
+{
+    TABLE_EACH(entry, &engine->waiting) {
+        struct channel *channel = entry->value;
+        if (channel->reads.first->retry_ns <= now_ns)
+            reads_retry(channel, false);
+        if (channel->reads.first)
+            limit_ns = MIN(limit_ns, channel->reads.first->retry_ns);
+    }
+    return limit_ns;
+}
+
+static void tick(struct engine *engine, uint64_t now_ns)
+{
+    gaps_report_losses(engine);
+    link_trim(&engine->setup.link);
+    TABLE_EACH(entry, &engine->channels)
+        reads_expire(entry->value, now_ns);
+}
+
+static void work(struct loop *loop)
+{
+    struct engine *engine = &loop->engine;
+    struct pollfd sources[] = { { .fd = engine->setup.ring_fd, .events = POLLIN },
+                                { .fd = engine->setup.lifeline_fd, .events = POLLIN } };
+
+    for (uint64_t tick_ns = 0; !sources[1].revents;) {
+        bool napping = take_events(loop) > 0 && engine->waiting.count == 0;
+        uint64_t now_ns = monotonic_ns();
+        if (now_ns >= tick_ns) {
+            tick(engine, now_ns);
+            tick_ns = now_ns + TICK_NS;
+        }
+        uint64_t wake_ns = retry_waiting(engine, now_ns, napping ? now_ns + NAP_NS : tick_ns);
+        struct timespec timeout = timespec_of(wake_ns > now_ns ? wake_ns - now_ns : 0);
+        __atomic_store_n(&engine->setup.board->napping, napping, __ATOMIC_SEQ_CST);
+        ppoll(sources, ARRAY_SIZE(sources), &timeout, NULL);
+    }
+}
+
+int engine_run(const struct engine_setup *setup)
+{
+    struct loop loop = { .engine.setup = *setup };
+    struct engine *engine = &loop.engine;
+
+    prctl(PR_SET_NAME, "callgate-engine");
+    loop.ring = ring_buffer__new(setup->ring_fd, on_event, &loop, NULL);
+    if (!loop.ring) {
+        log_errno(-errno, "the engine cannot map the event ring");
+        return EXIT_FAILURE;
+    }
+    engine->judge = judge_new(setup->policy);
+    if (!engine->judge)
+        return log_error(EXIT_FAILURE, "the engine is out of memory");
+    if (confine_engine() < 0 || reporter_start(setup->reporter) < 0 ||
+        write(setup->lifeline_fd, "", 1) != 1)
+        return EXIT_FAILURE;
+
+    release_orphans(&loop);
+    work(&loop);
+    drain(&loop);
+    TABLE_EACH(entry, &engine->waiting)
+        reads_retry(entry->value, true);
+    gaps_report_losses(engine);
+    return reporter_stop(setup->reporter) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+}

@@ -1,0 +1,9 @@
+/* Turns what the probes could not see or hold into records. */
+#pragma once
+
+#include "engine/channel.h"
+
+/* One record for each loss counter that has grown. */
+void gaps_report_losses(struct engine *engine);
+
+void gaps_report_uncovered(struct channel *channel, unsigned what);

@@ -1,0 +1,112 @@
+#include "engine/link.h"
+
+#include <errno.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+
+#define KEPT_PAYLOAD_BYTES (128 * KIB)
+
+static int tell(struct link *link, const struct link_request *request)
+{
+    ssize_t len = TEMP_FAILURE_RETRY(send(link->fd, request, sizeof(*request), MSG_NOSIGNAL));
+    return len == sizeof(*request) ? 0 : -ESTALE; /* with the supervisor gone, so is every hold */
+}
+
+static int ask(struct link *link, const struct link_request *request)
+{
+    int64_t answer;
+    int r = tell(link, request);
+
+    if (r < 0)
+        return r;
+    if (TEMP_FAILURE_RETRY(recv(link->fd, &answer, sizeof(answer), 0)) != sizeof(answer))
+        return -ESTALE;
+    return (int)answer;
+}
+
+static int ask_for_payload(struct link *link, const struct link_request *request, struct text *ret)
+{
+    int len = ask(link, request);
+    if (len < 0)
+        return len;
+
+    link->payload_used = MAX(link->payload_used, (size_t)len);
+    *ret = (struct text){ link->exchange->payload, len };
+    return 0;
+}
+
+static bool put_payload(struct link *link, size_t offset, struct text bytes)
+{
+    if (bytes.len > LINK_PAYLOAD_BYTES - offset)
+        return false;
+    if (bytes.len)
+        memcpy(link->exchange->payload + offset, bytes.ptr, bytes.len);
+    link->payload_used = MAX(link->payload_used, offset + bytes.len);
+    return true;
+}
+
+void link_resume(struct link *link, uint64_t ticket)
+{
+    tell(link, &(struct link_request){ .operation = LINK_RESUME, .ticket = ticket });
+}
+
+void link_plan(struct link *link, uint32_t stream, enum plan plan, bool settled)
+{
+    tell(link, &(struct link_request){
+                   .operation = LINK_PLAN, .stream = stream, .plan = plan, .settled = settled });
+}
+
+int link_identify(struct link *link, uint32_t stream, pid_t pid, struct identity *ret)
+{
+    struct link_request request = { .operation = LINK_IDENTIFY, .stream = stream, .pid = pid };
+    int r = ask(link, &request);
+
+    if (r == 0)
+        memcpy(ret, link->exchange->payload, sizeof(*ret));
+    return r;
+}
+
+int link_peek(struct link *link, uint64_t ticket, size_t known_len, struct text *ret)
+{
+    struct link_request request = { .operation = LINK_PEEK, .ticket = ticket, .len = known_len };
+    return ask_for_payload(link, &request, ret);
+}
+
+int link_alter(struct link *link, uint64_t ticket, const struct alteration *alteration)
+{
+    struct link_request request = {
+        .operation = LINK_ALTER,
+        .ticket = ticket,
+        .offset = alteration->offset,
+        .kill = alteration->kill,
+    };
+
+    if (put_payload(link, 0, alteration->bytes))
+        request.len = alteration->bytes.len;
+    else
+        request.kill = true;
+    if (put_payload(link, request.len, alteration->replies))
+        request.replies_len = alteration->replies.len;
+    return ask(link, &request);
+}
+
+int link_save(struct link *link, uint32_t stream, struct text saved)
+{
+    struct link_request request = { .operation = LINK_SAVE, .stream = stream, .len = saved.len };
+    return put_payload(link, 0, saved) ? ask(link, &request) : -EFBIG;
+}
+
+int link_load(struct link *link, uint32_t stream, struct text *ret)
+{
+    struct link_request request = { .operation = LINK_LOAD, .stream = stream };
+    return ask_for_payload(link, &request, ret);
+}
+
+void link_trim(struct link *link)
+{
+    if (link->payload_used <= KEPT_PAYLOAD_BYTES)
+        return;
+    madvise((char *)link->exchange + KEPT_PAYLOAD_BYTES, link->payload_used - KEPT_PAYLOAD_BYTES,
+            MADV_REMOVE);
+    link->payload_used = 0;
+}

@@ -1,0 +1,81 @@
+/* The few things that the engine may ask of the supervisor. Requests have a fixed size, and the
+ * supervisor never looks inside a payload. */
+#pragma once
+
+#include "base/macro.h"
+#include "base/text.h"
+#include "bpf/gate.h"
+#include "workload/identity.h"
+
+#define LINK_PAYLOAD_BYTES (96 * MIB)
+#define LINK_PEEK_BYTES MIB
+
+enum link_operation {
+    LINK_RESUME, /* not answered */
+    LINK_PLAN,   /* not answered */
+    LINK_IDENTIFY,
+    LINK_PEEK,
+    LINK_ALTER,
+    LINK_SAVE,
+    LINK_LOAD,
+};
+
+struct link_request {
+    uint64_t ticket;
+    uint32_t operation;
+    uint32_t stream;
+    uint32_t pid;
+    uint32_t offset;
+    uint32_t len;
+    uint32_t replies_len; /* they follow the `len` bytes in the payload */
+    uint32_t plan;
+    uint8_t settled;
+    uint8_t kill;
+    uint8_t padding[2];
+};
+
+/* An answer is one int64_t: a negative errno, or what the function below says. */
+
+/* Mapped by both processes. It outlives an engine, so the next can carry on. */
+struct exchange {
+    uint64_t last_seq;
+    uint64_t losses_reported[LOSS_KINDS];
+    uint64_t ticket_in_hand;
+    uint32_t attempts; /* engines that have taken that ticket up */
+    char payload[LINK_PAYLOAD_BYTES];
+};
+
+struct link {
+    int fd;
+    struct exchange *exchange;
+    size_t payload_used;
+};
+
+/* Continues the process that parked for this hold. */
+void link_resume(struct link *link, uint64_t ticket);
+
+void link_plan(struct link *link, uint32_t stream, enum plan plan, bool settled);
+int link_identify(struct link *link, uint32_t stream, pid_t pid, struct identity *ret);
+
+/* What waits to be read on the held descriptor, valid until the next request. -EAGAIN if that is
+ * still `known_len` bytes, and -EPIPE if no more can come either. */
+int link_peek(struct link *link, uint64_t ticket, size_t known_len, struct text *ret);
+
+struct alteration {
+    size_t offset; /* in the held read */
+    struct text bytes;
+    struct text replies; /* whole lines for the client */
+    bool kill;
+};
+
+/* -ESTALE if the read is no longer held. LINK_KILLED if the server was killed: as asked, or
+ * because its memory could not be written. */
+int link_alter(struct link *link, uint64_t ticket, const struct alteration *alteration);
+#define LINK_KILLED 1
+
+/* What is saved for a stream outlives the engine and, with --state, the agent. */
+int link_save(struct link *link, uint32_t stream, struct text saved);
+int link_load(struct link *link, uint32_t stream, struct text *ret);
+
+/* Gives back the pages of a large payload. */
+void link_trim(struct link *link);

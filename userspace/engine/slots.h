@@ -1,0 +1,15 @@
+/* The engine's end of the verdict slots. */
+#pragma once
+
+#include "engine/link.h"
+
+/* Lets a held read go on. Does nothing if that hold has ended already. */
+void slots_release(struct board *board, struct link *link, uint64_t ticket);
+
+/* The ticket of the hold that is parked in `slot`, or 0. */
+uint64_t slots_parked(const struct board *board, size_t slot);
+
+static inline void board_count_loss(struct board *board, enum loss loss, uint64_t count)
+{
+    __atomic_fetch_add(&board->losses[loss], count, __ATOMIC_RELAXED);
+}

@@ -1,0 +1,122 @@
+#include "supervisor/child.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <grp.h>
+#include <pwd.h>
+#include <sys/wait.h>
+
+#include "base/buf.h"
+#include "base/log.h"
+
+enum {
+    EXIT_CANNOT_RUN = 126,
+    EXIT_NOT_FOUND = 127
+}; /* as in the shell */
+
+static const struct passwd *find_user(const char *user)
+{
+    const struct passwd *account = getpwnam(user);
+    char *end;
+    unsigned long uid = strtoul(user, &end, 10);
+
+    return account || end == user || *end || uid != (uid_t)uid ? account : getpwuid((uid_t)uid);
+}
+
+static int become_user(const struct passwd *account)
+{
+    if (initgroups(account->pw_name, account->pw_gid) < 0 || setgid(account->pw_gid) < 0 ||
+        setuid(account->pw_uid) < 0 || setenv("HOME", account->pw_dir, true) < 0 ||
+        setenv("USER", account->pw_name, true) < 0 || setenv("LOGNAME", account->pw_name, true) < 0)
+        return log_errno(-errno, "cannot become user %s", account->pw_name);
+    return 0;
+}
+
+static _Noreturn void run_when_released(int release_fd, char *const *command,
+                                        const struct passwd *account)
+{
+    char byte;
+
+    if (TEMP_FAILURE_RETRY(read(release_fd, &byte, 1)) != 1 ||
+        (account && become_user(account) < 0))
+        _exit(EXIT_CANNOT_RUN);
+    execvp(command[0], command);
+    int error = log_errno(-errno, "cannot run %s", command[0]);
+    _exit(error == -ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN);
+}
+
+int child_fork(struct child *child, char *const *command, const char *user)
+{
+    const struct passwd *account = user ? find_user(user) : NULL;
+    int ends[2];
+
+    if (user && !account)
+        return log_error(-EINVAL, "--user: there is no user '%s'", user);
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return log_errno(-errno, "cannot start %s", command[0]);
+    AUTO(closep) int wait_fd = ends[0], release_fd = ends[1];
+
+    pid_t pid = fork();
+    if (pid < 0)
+        return log_errno(-errno, "cannot start %s", command[0]);
+    if (pid == 0) {
+        closep(&release_fd);
+        run_when_released(wait_fd, command, account);
+    }
+    *child = (struct child){ .pid = pid,
+                             .release_fd = MOVE_FD(release_fd),
+                             .uid = account ? account->pw_uid : geteuid() };
+    return 0;
+}
+
+/* The caller frees it. NULL if there is no such program. */
+static char *find_program(const char *name)
+{
+    if (strchr(name, '/'))
+        return realpath(name, NULL);
+
+    AUTO(freep) char *directories = strdup(getenv("PATH") ?: "/bin:/usr/bin");
+    char *rest = directories;
+    for (const char *directory; (directory = strsep(&rest, ":"));) {
+        AUTO(buf_free) struct buf path = { 0 };
+        buf_printf(&path, "%s/%s", *directory ? directory : ".", name);
+        if (access(buf_string(&path), X_OK) == 0)
+            return realpath(buf_string(&path), NULL);
+    }
+    return NULL;
+}
+
+void child_describe(const struct child *child, char *const *command, struct identity *ret)
+{
+    AUTO(freep) char *exe = find_program(command[0]);
+    AUTO(buf_free) struct buf cmdline = { 0 };
+    struct identity caller;
+
+    *ret = (struct identity){ .pid = child->pid, .uid = child->uid, .parent_pid = getppid() };
+    if (identity_read_stat(ret->parent_pid, &caller) == 0)
+        memcpy(ret->parent_name, caller.name, sizeof(ret->parent_name));
+    for (size_t i = 0; command[i]; i++)
+        buf_printf(&cmdline, "%s%s", i ? " " : "", command[i]);
+    snprintf(ret->cmdline, sizeof(ret->cmdline), "%s", buf_string(&cmdline));
+    snprintf(ret->exe, sizeof(ret->exe), "%s", exe ? exe : "");
+}
+
+int child_release(struct child *child)
+{
+    AUTO(closep) int null = open("/dev/null", O_RDWR | O_CLOEXEC);
+
+    /* From here the server alone has the client's pipes, so each sees the other close them. */
+    if (null < 0 || dup2(null, STDIN_FILENO) < 0 || dup2(null, STDOUT_FILENO) < 0 ||
+        write(child->release_fd, "", 1) != 1)
+        return log_errno(-errno, "cannot start the server");
+    closep(&child->release_fd);
+    return 0;
+}
+
+void child_free(struct child *child)
+{
+    if (child->pid && child->release_fd >= 0) {
+        closep(&child->release_fd);
+        waitpid(child->pid, NULL, 0);
+    }
+}

@@ -1,0 +1,26 @@
+/* The server that `run` starts. It is forked before we change anything that it would inherit, and
+ * waits to be released. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "workload/identity.h"
+
+struct child {
+    pid_t pid;
+    int release_fd;
+    uid_t uid;
+    bool exited;
+    int wait_status;
+};
+
+/* `user` may be NULL. Logs the cause of a failure. */
+int child_fork(struct child *child, char *const *command, const char *user);
+
+/* Who it will be, for matching policy before it runs. */
+void child_describe(const struct child *child, char *const *command, struct identity *ret);
+
+int child_release(struct child *child);
+
+/* If it was never released, it ends without running the command. */
+void child_free(struct child *child);

@@ -1,0 +1,15 @@
+/* What we do to a process on the engine's word. Each needs a hold from the table that only the
+ * probes write, and touches nothing but that hold's buffer or descriptor. */
+#pragma once
+
+#include "supervisor/context.h"
+
+/* -ESTALE unless `ticket` is held now, and will be for long enough to act on it. */
+int held_find(const struct probes *probes, uint64_t ticket, struct hold *ret);
+
+/* -ERANGE if the bytes would not lie within what was read. */
+int held_rewrite(const struct hold *hold, size_t offset, struct text bytes);
+
+/* Copies what waits to be read, without taking it, and returns its length; see link_peek(). */
+int held_peek(struct supervisor *supervisor, const struct hold *hold, size_t known_len,
+              char backlog[LINK_PEEK_BYTES]);

@@ -1,0 +1,60 @@
+/* The loaded BPF object. Functions that return int return a negative errno on failure. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "bpf/gate.h"
+
+struct bpf_link;
+
+struct probes {
+    struct gate_bpf *bpf;
+    struct ring_buffer *notices;
+    struct board *board;
+    const struct holds *holds;
+    struct reply_write *reply;
+    int ring_fd;
+    int notices_fd;
+    bool may_hold;
+    uint64_t misses_counted;
+    void (*on_notice)(void *context, const struct notice *notice);
+    void *context;
+};
+
+/* Set `on_notice` and `context` first. Both log the cause of a failure. */
+int probes_load(struct probes *probes, const struct gate_settings *settings, const int *cgroup_fds);
+int probes_attach(struct probes *probes);
+
+/* From here on nothing is held and nobody is stopped. */
+void probes_disarm(struct probes *probes);
+bool probes_are_disarmed(const struct probes *probes);
+void probes_free(struct probes *probes);
+
+void probes_take_notices(struct probes *probes);
+
+/* Adds the runs that the kernel skipped to their loss counter. */
+void probes_count_misses(struct probes *probes);
+
+/* 0 is failure. */
+uint32_t probes_command(struct probes *probes, enum command command, uint64_t a, uint64_t b,
+                        uint64_t c, uint64_t d);
+
+/* Whether our descriptor `fd` is that file. */
+bool probes_is_file(struct probes *probes, int fd, const struct file_id *file);
+
+int probes_get_stream(const struct probes *probes, uint32_t id, struct stream *ret);
+int probes_get_process(const struct probes *probes, pid_t pid, struct process *ret);
+
+/* Start with `*pid` 0. False after the last. */
+bool probes_next_process(const struct probes *probes, pid_t *pid);
+
+uint32_t probes_site_flags(const struct probes *probes, struct site_key site);
+int probes_add_site_flags(struct probes *probes, struct site_key site, uint32_t flags);
+void probes_forget_site(struct probes *probes, struct site_key site);
+
+/* `kind` is SITE_GATE or SITE_CONFIRM. These two are slow, and may be called on any thread. */
+int probes_attach_uprobe(const struct probes *probes, enum site_flags kind, pid_t tid,
+                         const char *path, uint64_t offset, struct bpf_link **ret);
+void probes_detach_uprobe(struct bpf_link *link);

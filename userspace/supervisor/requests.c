@@ -1,0 +1,146 @@
+#include "supervisor/requests.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <sys/pidfd.h>
+#include <sys/socket.h>
+
+#include "base/log.h"
+#include "supervisor/held.h"
+#include "supervisor/outbox.h"
+#include "supervisor/store.h"
+#include "supervisor/targets.h"
+
+#define REQUESTS_PER_TURN 64
+
+static int resume(struct supervisor *supervisor, uint64_t ticket)
+{
+    const struct hold *hold = &supervisor->probes.holds->slots[SLOT_OF(ticket)];
+
+    if (!ticket || __atomic_load_n(&hold->ticket, __ATOMIC_ACQUIRE) != ticket)
+        return -ESTALE;
+    targets_resume(supervisor, (pid_t)hold->pid);
+    targets_flush(supervisor);
+    return 0;
+}
+
+static int plan(struct supervisor *supervisor, const struct link_request *request)
+{
+    if (request->plan > PLAN_DISMISS)
+        return -EINVAL;
+    return probes_command(&supervisor->probes, COMMAND_PLAN, request->stream, request->plan,
+                          request->settled != 0, 0)
+               ? 0
+               : -ENOENT;
+}
+
+static int identify(struct supervisor *supervisor, const struct link_request *request)
+{
+    struct process process;
+    struct identity identity;
+
+    if (probes_get_process(&supervisor->probes, (pid_t)request->pid, &process) < 0 ||
+        !request->stream || process.stream != request->stream)
+        return -ESRCH;
+    int r = identity_read((pid_t)request->pid, &identity);
+    if (r < 0)
+        return r;
+    store_note_server(supervisor, request->stream, &identity);
+    memcpy(supervisor->exchange->payload, &identity, sizeof(identity));
+    return 0;
+}
+
+static int find_hold(struct supervisor *supervisor, uint64_t ticket, struct hold *ret)
+{
+    return probes_are_disarmed(&supervisor->probes) ? -ESTALE
+                                                    : held_find(&supervisor->probes, ticket, ret);
+}
+
+static int peek(struct supervisor *supervisor, const struct link_request *request)
+{
+    struct hold hold;
+    int r = find_hold(supervisor, request->ticket, &hold);
+
+    return r < 0 ? r : held_peek(supervisor, &hold, request->len, supervisor->exchange->payload);
+}
+
+static int alter(struct supervisor *supervisor, const struct link_request *request)
+{
+    const char *payload = supervisor->exchange->payload;
+    struct hold hold;
+
+    int r = find_hold(supervisor, request->ticket, &hold);
+    if (r < 0)
+        return r;
+    r = held_rewrite(&hold, request->offset, (struct text){ payload, request->len });
+    if (r == -ERANGE || r == -ESRCH)
+        return r;
+    outbox_post(supervisor, &hold, (struct text){ payload + request->len, request->replies_len });
+    if (r == 0 && !request->kill)
+        return 0;
+
+    if (r < 0)
+        log_errno(r, "killing process %u, since its refused call cannot be overwritten", hold.pid);
+    if (pidfd_send_signal(targets_pidfd(supervisor, (pid_t)hold.pid), SIGKILL, NULL, 0) == 0)
+        return LINK_KILLED;
+    log_errno(-errno, "cannot kill process %u", hold.pid);
+    return r;
+}
+
+static int load(struct supervisor *supervisor, uint32_t stream)
+{
+    struct text content;
+    int r = store_load(supervisor, stream, &content);
+
+    if (r == 0 && content.len)
+        memcpy(supervisor->exchange->payload, content.ptr, content.len);
+    return r < 0 ? r : (int)content.len;
+}
+
+int requests_perform(struct supervisor *supervisor, const struct link_request *request)
+{
+    if ((uint64_t)request->len + request->replies_len > LINK_PAYLOAD_BYTES)
+        return -EMSGSIZE;
+
+    switch (request->operation) {
+    case LINK_RESUME:
+        return resume(supervisor, request->ticket);
+    case LINK_PLAN:
+        return plan(supervisor, request);
+    case LINK_IDENTIFY:
+        return identify(supervisor, request);
+    case LINK_PEEK:
+        return peek(supervisor, request);
+    case LINK_ALTER:
+        return alter(supervisor, request);
+    case LINK_SAVE:
+        return store_save(supervisor, request->stream,
+                          (struct text){ supervisor->exchange->payload, request->len });
+    case LINK_LOAD:
+        return load(supervisor, request->stream);
+    default:
+        return -EOPNOTSUPP;
+    }
+}
+
+void requests_serve(struct supervisor *supervisor)
+{
+    int *fd = &supervisor->engine.link_fd;
+
+    for (int i = 0; i < REQUESTS_PER_TURN; i++) {
+        struct link_request request;
+        ssize_t len = recv(*fd, &request, sizeof(request), MSG_DONTWAIT | MSG_TRUNC);
+        if (len < 0 && errno == EAGAIN)
+            return;
+        if (len != sizeof(request)) {
+            /* It has gone, or makes no sense; either way it is replaced. */
+            if (supervisor->engine.pid && !supervisor->stopping)
+                kill(supervisor->engine.pid, SIGKILL);
+            closep(fd);
+            return;
+        }
+        int64_t answer = requests_perform(supervisor, &request);
+        if (request.operation != LINK_RESUME && request.operation != LINK_PLAN)
+            send(*fd, &answer, sizeof(answer), MSG_DONTWAIT | MSG_NOSIGNAL);
+    }
+}

@@ -1,0 +1,215 @@
+#include "supervisor/scope.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <poll.h>
+#include <sys/pidfd.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "engine/choice.h"
+#include "supervisor/store.h"
+#include "supervisor/targets.h"
+
+/* Long enough for a sleeping engine to wake and judge; a park costs several times as much. */
+#define SPIN_NS (150 * NS_PER_US)
+#define MAX_GENERATIONS 64
+
+DEFINE_AUTO(DIR *, closedir)
+
+static int open_cgroup(const char *path)
+{
+    AUTO(closep) int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    struct statfs filesystem;
+
+    if (fd < 0 || fstatfs(fd, &filesystem) < 0) {
+        log_errno(-errno, "--cgroup %s", path);
+        return -EINVAL;
+    }
+    if (filesystem.f_type != CGROUP2_SUPER_MAGIC)
+        return log_error(-EINVAL, "--cgroup %s: not a directory of the cgroup v2 hierarchy", path);
+    return MOVE_FD(fd);
+}
+
+static int describe_named(struct supervisor *supervisor)
+{
+    const struct supervisor_options *options = supervisor->options;
+
+    supervisor->named = calloc(options->pid_count + 1, sizeof(*supervisor->named));
+    if (!supervisor->named)
+        return log_error(-ENOMEM, "out of memory");
+    if (options->command)
+        child_describe(&supervisor->child, options->command,
+                       &supervisor->named[supervisor->named_count++].root);
+    for (size_t i = 0; i < options->pid_count; i++) {
+        int r = identity_read(options->pids[i], &supervisor->named[supervisor->named_count++].root);
+        if (r < 0) {
+            log_errno(r, "--pid %d", options->pids[i]);
+            return -EINVAL;
+        }
+    }
+    return 0;
+}
+
+int scope_prepare(struct supervisor *supervisor, struct scope_plan *plan)
+{
+    const struct supervisor_options *options = supervisor->options;
+    struct gate_settings *settings = &plan->settings;
+
+    if (options->cgroup_count > GATE_CGROUPS)
+        return log_error(-EINVAL, "--cgroup may be given %u times at most", GATE_CGROUPS);
+    while (settings->cgroup_count < options->cgroup_count) {
+        int fd = open_cgroup(options->cgroups[settings->cgroup_count]);
+        if (fd < 0)
+            return fd;
+        plan->cgroup_fds[settings->cgroup_count++] = fd;
+    }
+    int r = describe_named(supervisor);
+    if (r < 0)
+        return r;
+
+    settings->all = options->all;
+    settings->spin_ns = SPIN_NS;
+    choose_discovery(options->policy, settings);
+    for (size_t i = 0; i < supervisor->named_count; i++)
+        if (choose_first_plan(options->policy, &supervisor->named[i].root) == PLAN_HOLD)
+            settings->may_hold = true;
+    return 0;
+}
+
+void scope_plan_free(struct scope_plan *plan)
+{
+    while (plan->settings.cgroup_count)
+        close(plan->cgroup_fds[--plan->settings.cgroup_count]);
+}
+
+static int open_stream(struct supervisor *supervisor, struct named_stream *named)
+{
+    pid_t pid = named->root.pid;
+    AUTO(closep) int pidfd = pidfd_open(pid, 0);
+    AUTO(closep) int in = pidfd < 0 ? -1 : pidfd_getfd(pidfd, STDIN_FILENO, 0);
+    struct stat status;
+
+    if (in < 0 && errno != EBADF)
+        return log_errno(-errno, "cannot reach the stdin of process %d", pid);
+    if (in < 0 || fstat(in, &status) < 0 || S_ISCHR(status.st_mode)) {
+        log_warning("the stdin of process %d is %s, which is never gated; only servers that it "
+                    "starts on pipes will be",
+                    pid,
+                    in < 0       ? "closed"
+                    : isatty(in) ? "a terminal"
+                                 : "a device");
+        return 0;
+    }
+    AUTO(closep) int out = pidfd_getfd(pidfd, STDOUT_FILENO, 0);
+    enum plan plan = choose_first_plan(supervisor->options->policy, &named->root);
+    named->id = probes_command(&supervisor->probes, COMMAND_OPEN, in, out, pid, plan);
+    return named->id ? 0 : log_error(-ENOSPC, "no room for the stream of process %d", pid);
+}
+
+int scope_open_streams(struct supervisor *supervisor)
+{
+    int r = 0;
+
+    for (size_t i = 0; r == 0 && i < supervisor->named_count; i++)
+        r = open_stream(supervisor, &supervisor->named[i]);
+    return r;
+}
+
+/* Returns whether the process is newly in the probes' table. */
+static bool enrol(struct supervisor *supervisor, enum command command, pid_t pid, uint32_t stream,
+                  bool tracked)
+{
+    AUTO(closep) int pidfd = pidfd_open(pid, 0);
+
+    if (pidfd < 0 || !probes_command(&supervisor->probes, command, pid, stream, tracked, 0))
+        return false;
+    if (poll(&(struct pollfd){ .fd = pidfd, .events = POLLIN }, 1, 0) == 0)
+        return true;
+    /* The probes did not see it exit, and its pid must not bring a stranger into scope. */
+    probes_command(&supervisor->probes, COMMAND_FORGET, pid, 0, 0, 0);
+    return false;
+}
+
+static bool is_named(struct probes *probes, pid_t pid, struct process *ret)
+{
+    return probes_get_process(probes, pid, ret) == 0 && ret->named;
+}
+
+/* One more generation of those that were forked before the probes could see it. */
+static bool enrol_children(struct supervisor *supervisor)
+{
+    AUTO(closedirp) DIR *proc = opendir("/proc");
+    bool found = false;
+
+    for (struct dirent *entry; proc && (entry = readdir(proc));) {
+        pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
+        struct identity identity;
+        struct process process;
+
+        if (pid > 0 && pid != getpid() && !is_named(&supervisor->probes, pid, &process) &&
+            identity_read_stat(pid, &identity) == 0 &&
+            is_named(&supervisor->probes, identity.parent_pid, &process))
+            found |= enrol(supervisor, COMMAND_ENROL, pid, process.stream, false);
+    }
+    return found;
+}
+
+/* A server that an earlier agent knew has given its first answer already. */
+static void expect_server(struct supervisor *supervisor, pid_t pid)
+{
+    if (supervisor->probes.may_hold &&
+        (supervisor->options->all || supervisor->options->cgroup_count))
+        enrol(supervisor, COMMAND_EXPECT, pid, 0, false);
+}
+
+int scope_enrol(struct supervisor *supervisor)
+{
+    for (size_t i = 0; i < supervisor->named_count; i++) {
+        const struct named_stream *named = &supervisor->named[i];
+        bool may_stop = choose_first_plan(supervisor->options->policy, &named->root) == PLAN_HOLD;
+        int r = may_stop ? targets_adopt(supervisor, named->root.pid) : 0;
+
+        if (r == 0 && !enrol(supervisor, COMMAND_ENROL, named->root.pid, named->id, may_stop))
+            r = -ESRCH;
+        if (r < 0)
+            return log_errno(r, "cannot gate process %d", named->root.pid);
+        probes_command(&supervisor->probes, COMMAND_PUT, named->id, 0, 0, 0);
+    }
+    for (int generation = 0; supervisor->options->pid_count && generation < MAX_GENERATIONS;
+         generation++)
+        if (!enrol_children(supervisor))
+            break;
+    if (supervisor->state_fd >= 0)
+        store_survey(supervisor, expect_server);
+    return 0;
+}
+
+static bool has_stdin(struct probes *probes, pid_t pid, const struct file_id *file)
+{
+    AUTO(closep) int pidfd = pidfd_open(pid, 0);
+    AUTO(closep) int in = pidfd < 0 ? -1 : pidfd_getfd(pidfd, STDIN_FILENO, 0);
+
+    return in >= 0 && probes_is_file(probes, in, file);
+}
+
+bool scope_has_heir(struct supervisor *supervisor)
+{
+    struct probes *probes = &supervisor->probes;
+    struct process process;
+    struct stream stream;
+    pid_t pid = 0;
+
+    if (probes_get_stream(probes, supervisor->named[0].id, &stream) < 0)
+        return false;
+    if (stream.reader_pid)
+        return probes_get_process(probes, (pid_t)stream.reader_pid, &process) == 0;
+    for (size_t seen = 0; seen < GATE_PROCESSES && probes_next_process(probes, &pid); seen++)
+        if (has_stdin(probes, pid, &stream.in))
+            return true;
+    return false;
+}

@@ -1,0 +1,142 @@
+#include "supervisor/spawn.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/log.h"
+
+#define START_TIMEOUT_MS 30000
+
+static int compare_ints(const void *a, const void *b)
+{
+    return *(const int *)a - *(const int *)b;
+}
+
+/* A probe's link that the engine kept open would outlive us, and so would a dead-man pipe. */
+static int close_all_but(int *kept, size_t count)
+{
+    unsigned next = STDERR_FILENO + 1;
+
+    qsort(kept, count, sizeof(*kept), compare_ints);
+    for (size_t i = 0; i < count; i++) {
+        if ((unsigned)kept[i] > next && close_range(next, kept[i] - 1, 0) < 0)
+            return -errno;
+        next = MAX(next, (unsigned)kept[i] + 1);
+    }
+    if (close_range(next, ~0U, 0) < 0)
+        return -errno;
+
+    AUTO(closep) int null = open("/dev/null", O_RDWR | O_CLOEXEC);
+    return null < 0 || dup2(null, STDIN_FILENO) < 0 || dup2(null, STDOUT_FILENO) < 0 ? -errno : 0;
+}
+
+/* Going by the kernel's list finds libbpf's own mappings too. */
+static int unmap_bpf_but(const void *kept)
+{
+    AUTO(buf_free) struct buf maps = { 0 };
+    int r = file_read("/proc/self/maps", 16 * MIB, &maps);
+
+    char *rest = maps.ptr;
+    for (char *line; r == 0 && (line = strsep(&rest, "\n"));) {
+        if (!strstr(line, "anon_inode:bpf-map"))
+            continue;
+        uintptr_t from = strtoull(line, &line, 16);
+        uintptr_t to = strtoull(line + 1, NULL, 16);
+        if (from != (uintptr_t)kept && munmap((void *)from, to - from) < 0)
+            r = -errno;
+    }
+    return r;
+}
+
+static _Noreturn void become_engine(struct supervisor *supervisor, int link_fd, int lifeline_fd)
+{
+    const struct engine_setup setup = {
+        .policy = supervisor->options->policy,
+        .reporter = supervisor->reporter,
+        .named = supervisor->named,
+        .named_count = supervisor->named_count,
+        .board = supervisor->probes.board,
+        .link = { .fd = link_fd, .exchange = supervisor->exchange },
+        .ring_fd = supervisor->probes.ring_fd,
+        .lifeline_fd = lifeline_fd,
+    };
+    int kept[] = { link_fd, lifeline_fd, setup.ring_fd, supervisor->options->log_fd };
+
+    int r = close_all_but(kept, ARRAY_SIZE(kept));
+    if (r == 0)
+        r = unmap_bpf_but(setup.board);
+    if (r < 0)
+        log_errno(r, "cannot separate the engine from the supervisor");
+    _exit(r < 0 ? EXIT_FAILURE : engine_run(&setup));
+}
+
+static bool becomes_ready(int lifeline_fd)
+{
+    struct pollfd lifeline = { .fd = lifeline_fd, .events = POLLIN };
+    char byte;
+
+    return TEMP_FAILURE_RETRY(poll(&lifeline, 1, START_TIMEOUT_MS)) > 0 &&
+           read(lifeline_fd, &byte, 1) == 1;
+}
+
+static int make_pair(int type, int *ours, int *theirs)
+{
+    int ends[2];
+
+    if (socketpair(AF_UNIX, type | SOCK_CLOEXEC, 0, ends) < 0)
+        return -errno;
+    *ours = ends[0];
+    *theirs = ends[1];
+    return 0;
+}
+
+static int fork_engine(struct supervisor *supervisor)
+{
+    struct engine_process *engine = &supervisor->engine;
+    AUTO(closep) int link_fd = -1, lifeline_fd = -1;
+
+    int r = make_pair(SOCK_SEQPACKET, &engine->link_fd, &link_fd);
+    if (r == 0)
+        r = make_pair(SOCK_STREAM, &engine->lifeline_fd, &lifeline_fd);
+    if (r < 0)
+        return r;
+    pid_t pid = fork();
+    if (pid < 0)
+        return -errno;
+    if (pid == 0)
+        become_engine(supervisor, link_fd, lifeline_fd);
+    engine->pid = pid;
+    return 0;
+}
+
+int spawn_engine(struct supervisor *supervisor)
+{
+    struct engine_process *engine = &supervisor->engine;
+
+    engine->started_ns = monotonic_ns();
+    int r = fork_engine(supervisor);
+    if (r == 0 && !becomes_ready(engine->lifeline_fd)) {
+        kill(engine->pid, SIGKILL);
+        waitpid(engine->pid, NULL, 0);
+        r = log_error(-ECHILD, "the engine did not start");
+    } else if (r < 0) {
+        log_errno(r, "cannot start the engine");
+    }
+    if (r < 0)
+        spawn_forget_engine(supervisor);
+    return r;
+}
+
+void spawn_forget_engine(struct supervisor *supervisor)
+{
+    supervisor->engine.pid = 0;
+    closep(&supervisor->engine.link_fd);
+    closep(&supervisor->engine.lifeline_fd);
+}

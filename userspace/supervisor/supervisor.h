@@ -1,0 +1,29 @@
+/* The privileged process: loads the probes, attaches, signals and rewrites, and keeps an engine
+ * running. It parses nothing from the wire. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "policy/policy.h"
+
+struct supervisor_options {
+    const struct policy *policy;
+    int log_fd;
+    const char *state_path; /* or NULL */
+
+    /* The scope: a command to start, or any of the rest. */
+    char *const *command;
+    const char *user; /* to run the command as, or NULL */
+    const pid_t *pids;
+    size_t pid_count;
+    const char *const *cgroups;
+    size_t cgroup_count;
+    bool all;
+
+    void (*on_ready)(void); /* called once calls are being watched; may be NULL */
+};
+
+/* Runs until the command has ended or, without one, until it is told to stop. Returns the
+ * command's wait status, or 0. Logs the cause of a failure and returns a negative errno, which is
+ * -EINVAL where the options are at fault. */
+int supervisor_run(const struct supervisor_options *options);

@@ -1,0 +1,321 @@
+#include "supervisor/targets.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/pidfd.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "supervisor/site.h"
+
+#define MAX_CONTACTS 64 /* of one address space; real runtimes make one to three */
+
+/* A first contact: a job while it is pending, then the owner of its probes. */
+struct contact {
+    struct job job;
+    struct supervisor *supervisor;
+    struct contact *next;
+    pid_t pid;
+    uint64_t image;
+    struct site site;
+    int error;
+    bool pending;
+    bool retired; /* its address space went while it was pending */
+};
+
+struct target {
+    pid_t pid;
+    int pidfd;
+    int dead_man_pipe[2];
+    uint64_t image;
+    struct contact *contacts;
+    size_t contact_count;
+};
+
+struct detachment {
+    struct job job;
+    struct bpf_link *link;
+};
+
+static struct target *find(struct supervisor *supervisor, pid_t pid)
+{
+    return table_get(&supervisor->targets, TABLE_KEY(pid));
+}
+
+static void detach(struct job *job)
+{
+    probes_detach_uprobe(((struct detachment *)job)->link);
+}
+
+static void free_job(struct job *job)
+{
+    free(job);
+}
+
+void targets_detach_later(struct supervisor *supervisor, struct bpf_link *link)
+{
+    struct detachment *detachment = malloc(sizeof(*detachment));
+
+    if (!detachment) {
+        probes_detach_uprobe(link);
+        return;
+    }
+    *detachment = (struct detachment){ { .run = detach, .finish = free_job }, link };
+    worker_submit(supervisor->chores, &detachment->job);
+}
+
+static void free_contact(struct contact *contact)
+{
+    struct probes *probes = &contact->supervisor->probes;
+    struct site *site = &contact->site;
+
+    probes_forget_site(probes, (struct site_key){ contact->image, site->address });
+    probes_forget_site(probes, (struct site_key){ contact->image, site->caller });
+    while (site->link_count)
+        targets_detach_later(contact->supervisor, site->links[--site->link_count]);
+    free(contact);
+}
+
+static void retire_contacts(struct target *target)
+{
+    while (target->contacts) {
+        struct contact *contact = target->contacts;
+        target->contacts = contact->next;
+        if (contact->pending)
+            contact->retired = true;
+        else
+            free_contact(contact);
+    }
+    target->contact_count = 0;
+}
+
+static void free_target(struct supervisor *supervisor, struct target *target)
+{
+    table_remove(&supervisor->targets, TABLE_KEY(target->pid));
+    table_remove(&supervisor->resuming, TABLE_KEY(target->pid));
+    retire_contacts(target);
+    closep(&target->dead_man_pipe[0]);
+    closep(&target->dead_man_pipe[1]);
+    closep(&target->pidfd);
+    free(target);
+}
+
+/* Closing either end of a pipe signals the owner of the other, and however we die, the kernel
+ * closes our files. */
+static int arm_dead_man(struct target *target)
+{
+    if (pipe2(target->dead_man_pipe, O_CLOEXEC) < 0)
+        return -errno;
+    for (int i = 0; i < 2; i++) {
+        int end = target->dead_man_pipe[i];
+        if (fcntl(end, F_SETOWN, target->pid) < 0 || fcntl(end, F_SETSIG, SIGCONT) < 0 ||
+            fcntl(end, F_SETFL, O_ASYNC) < 0)
+            return -errno;
+    }
+    return 0;
+}
+
+static bool has_exited(const struct target *target)
+{
+    return poll(&(struct pollfd){ .fd = target->pidfd, .events = POLLIN }, 1, 0) > 0;
+}
+
+int targets_adopt(struct supervisor *supervisor, pid_t pid)
+{
+    struct target *target = find(supervisor, pid);
+    if (target && !has_exited(target))
+        return 0;
+    if (target)
+        free_target(supervisor, target);
+
+    target = malloc(sizeof(*target));
+    if (!target)
+        return -ENOMEM;
+    *target =
+        (struct target){ .pid = pid, .pidfd = pidfd_open(pid, 0), .dead_man_pipe = { -1, -1 } };
+    int r = target->pidfd < 0 ? -errno : arm_dead_man(target);
+    if (r == 0)
+        r = table_put(&supervisor->targets, TABLE_KEY(pid), target);
+    if (r < 0)
+        free_target(supervisor, target);
+    return r;
+}
+
+int targets_pidfd(struct supervisor *supervisor, pid_t pid)
+{
+    struct target *target = find(supervisor, pid);
+    return target ? target->pidfd : -ESRCH;
+}
+
+static void run_contact(struct job *job)
+{
+    struct contact *contact = (struct contact *)job;
+    contact->error = site_attach(&contact->supervisor->probes, &contact->site);
+}
+
+static int publish(struct probes *probes, const struct contact *contact)
+{
+    const struct site *site = &contact->site;
+    struct site_key gate = { contact->image, site->address };
+    struct site_key caller = { contact->image, site->caller };
+
+    if (contact->error < 0)
+        return probes_add_site_flags(probes, site->has_gate ? caller : gate, SITE_UNPROBED);
+    int r = site->returns ? probes_add_site_flags(probes, caller, SITE_CONFIRM) : 0;
+    return r < 0 ? r
+                 : probes_add_site_flags(probes, gate,
+                                         SITE_GATE | (site->returns ? SITE_RETURNS : 0));
+}
+
+static void finish_contact(struct job *job)
+{
+    struct contact *contact = (struct contact *)job;
+
+    contact->pending = false;
+    if (contact->retired) {
+        free_contact(contact);
+        return;
+    }
+    int r = publish(&contact->supervisor->probes, contact);
+    if (contact->error < 0)
+        r = contact->error;
+    if (r < 0 && r != -ESRCH)
+        log_errno(r, "cannot place a probe in process %d, whose calls will not be held",
+                  contact->pid);
+    targets_resume(contact->supervisor, contact->pid);
+}
+
+/* Another thread, or this one after a foreign SIGCONT, may have asked first. */
+static bool is_provided_for(struct probes *probes, const struct target *target,
+                            const struct notice *notice, uint32_t flags)
+{
+    for (const struct contact *contact = target->contacts; contact; contact = contact->next)
+        if (contact->pending && contact->site.address == notice->address &&
+            contact->site.caller == notice->caller)
+            return true;
+    if (flags & SITE_RETURNS)
+        return probes_site_flags(probes, (struct site_key){ notice->image, notice->caller }) &
+               (SITE_CONFIRM | SITE_UNPROBED);
+    return flags & (SITE_GATE | SITE_UNPROBED);
+}
+
+void targets_note_contact(struct supervisor *supervisor, const struct notice *notice)
+{
+    pid_t pid = (pid_t)notice->pid;
+
+    int r = targets_adopt(supervisor, pid);
+    if (r < 0) {
+        if (r != -ESRCH) {
+            log_errno(r, "cannot gate process %d", pid);
+            kill(pid, SIGCONT);
+        }
+        return;
+    }
+    struct target *target = find(supervisor, pid);
+    uint32_t flags =
+        probes_site_flags(&supervisor->probes, (struct site_key){ notice->image, notice->address });
+    targets_note_exec(supervisor, pid, notice->image);
+    targets_resume(supervisor, pid);
+    if (is_provided_for(&supervisor->probes, target, notice, flags))
+        return;
+
+    /* With no room, the thread goes on, and the probes count its read as escaped. */
+    struct contact *contact =
+        target->contact_count < MAX_CONTACTS ? malloc(sizeof(*contact)) : NULL;
+    if (!contact)
+        return;
+    *contact = (struct contact){
+        .job = { .run = run_contact, .finish = finish_contact },
+        .supervisor = supervisor,
+        .next = target->contacts,
+        .pid = pid,
+        .image = notice->image,
+        .site = { .tid = (pid_t)notice->tid,
+                  .address = notice->address,
+                  .caller = notice->caller,
+                  .has_gate = flags & SITE_GATE },
+        .pending = true,
+    };
+    target->contacts = contact;
+    target->contact_count++;
+    worker_submit(supervisor->attacher, &contact->job);
+}
+
+void targets_note_exec(struct supervisor *supervisor, pid_t pid, uint64_t image)
+{
+    struct target *target = find(supervisor, pid);
+
+    if (target && image > target->image) {
+        retire_contacts(target);
+        target->image = image;
+    }
+}
+
+void targets_note_exit(struct supervisor *supervisor, pid_t pid)
+{
+    struct target *target = find(supervisor, pid);
+
+    if (target)
+        free_target(supervisor, target);
+}
+
+static void continue_unless_contacting(const struct target *target)
+{
+    for (const struct contact *contact = target->contacts; contact; contact = contact->next)
+        if (contact->pending)
+            return;
+    pidfd_send_signal(target->pidfd, SIGCONT, NULL, 0);
+}
+
+void targets_resume(struct supervisor *supervisor, pid_t pid)
+{
+    struct target *target = find(supervisor, pid);
+
+    if (target && table_put(&supervisor->resuming, TABLE_KEY(pid), target) < 0)
+        continue_unless_contacting(target);
+}
+
+void targets_flush(struct supervisor *supervisor)
+{
+    /* SIGCONT wakes every thread, and one may just have stopped for a first contact. */
+    probes_take_notices(&supervisor->probes);
+    TABLE_EACH(entry, &supervisor->resuming) {
+        struct target *target = entry->value;
+        continue_unless_contacting(target);
+        table_remove(&supervisor->resuming, TABLE_KEY(target->pid));
+    }
+}
+
+void targets_sweep(struct supervisor *supervisor)
+{
+    const struct probes *probes = &supervisor->probes;
+    uint64_t now_ns = monotonic_ns();
+
+    for (size_t slot = 0; slot < GATE_SLOTS; slot++) {
+        const struct hold *hold = &probes->holds->slots[slot];
+        uint64_t deadline_ns = __atomic_load_n(&hold->deadline_ns, __ATOMIC_ACQUIRE);
+        if (!deadline_ns)
+            continue;
+        /* An engine can die between answering and asking us to continue the process. */
+        uint64_t word = __atomic_load_n(&probes->board->verdicts[slot], __ATOMIC_RELAXED);
+        if (deadline_ns < now_ns || SLOT_STATE(word) == SLOT_ANSWERED)
+            targets_resume(supervisor, (pid_t)hold->pid);
+    }
+    if (probes->board->losses[LOSS_NOTICE])
+        TABLE_EACH(entry, &supervisor->targets)
+            if (has_exited(entry->value))
+                free_target(supervisor, entry->value);
+}
+
+void targets_free(struct supervisor *supervisor)
+{
+    /* A process that stopped just before the probes were disarmed may not be a target yet. */
+    if (supervisor->probes.notices && supervisor->attacher)
+        probes_take_notices(&supervisor->probes);
+    TABLE_EACH(entry, &supervisor->targets)
+        free_target(supervisor, entry->value); /* closing its pipe continues it */
+    table_free(&supervisor->targets);
+    table_free(&supervisor->resuming);
+}

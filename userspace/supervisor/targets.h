@@ -1,0 +1,26 @@
+/* The processes that the probes may stop: their uprobes, and every SIGCONT that we send them. */
+#pragma once
+
+#include "supervisor/context.h"
+
+/* From now on the kernel continues this process if we die. */
+int targets_adopt(struct supervisor *supervisor, pid_t pid);
+
+/* Borrowed. Negative if the process is not a target. */
+int targets_pidfd(struct supervisor *supervisor, pid_t pid);
+
+void targets_note_contact(struct supervisor *supervisor, const struct notice *notice);
+void targets_note_exec(struct supervisor *supervisor, pid_t pid, uint64_t image);
+void targets_note_exit(struct supervisor *supervisor, pid_t pid);
+
+/* Takes effect in targets_flush(), and not before the process's first contacts have probes. */
+void targets_resume(struct supervisor *supervisor, pid_t pid);
+void targets_flush(struct supervisor *supervisor);
+
+/* Continues parked processes that nobody else will, and forgets dead ones. */
+void targets_sweep(struct supervisor *supervisor);
+
+void targets_detach_later(struct supervisor *supervisor, struct bpf_link *link);
+
+/* Continues every target and lets go of it. Disarm the probes first. */
+void targets_free(struct supervisor *supervisor);
