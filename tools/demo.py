@@ -35,6 +35,9 @@ servers:
       move_file: deny
 """
 
+RECORD_FIELDS = "verdict enforced rule pointer reason tool id server hold_us trace_id"
+SPAN_ATTRIBUTES = "callgate.verdict callgate.enforced callgate.rule callgate.pointer error.type"
+
 Json = dict[str, Any]
 Found = TypeVar("Found")
 
@@ -116,8 +119,9 @@ def unbroken(fields: Iterable[str]) -> list[str]:
     return lines
 
 
-def show_fields(label: str, fields: Json) -> None:
-    for line in unbroken(f"{name}={json.dumps(value)}" for name, value in fields.items()):
+def show_fields(label: str, fields: Json, names: str) -> None:
+    present = [name for name in names.split() if name in fields]
+    for line in unbroken(f"{name}={json.dumps(fields[name])}" for name in present):
         show(label, line)
         label = ""
 
@@ -196,8 +200,9 @@ def show_answer(scene: Scene, result: Json) -> None:
 def show_span(scene: Scene, span: Span) -> None:
     found = attributes(span.attributes)
     failed = span.status.code == Status.STATUS_CODE_ERROR
-    show("span", f"{span.name}, status {'ERROR' if failed else 'unset'}", BOLD)
-    show_fields("", {"trace_id": span.trace_id.hex()} | found)
+    status = "ERROR" if failed else "unset"
+    show("span", f'"{span.name}", status {status}, in trace {span.trace_id.hex()}')
+    show_fields("", found, SPAN_ATTRIBUTES)
     expect(failed == bool(scene.rule) and found.get("callgate.rule") == scene.rule, "another span")
 
 
@@ -210,7 +215,7 @@ def play(scene: Scene, server: GatedServer, collector: Collector) -> None:
     expect(exists == scene.file_exists, "the opposite on disk")
 
     record = first(server.records_of_last_request)
-    show_fields("record", record)
+    show_fields("record", record, RECORD_FIELDS)
     expect(record["verdict"] == ("deny" if scene.rule else "allow"), "the other verdict")
 
     span = first(lambda: [s for s in collector.spans() if s.span_id.hex() == record["span_id"]])
@@ -234,6 +239,7 @@ def perform(server: GatedServer, collector: Collector) -> None:
     exported = server.log.read_bytes() + b"".join(request.body for request in collector.requests)
     expect(b"hello" not in exported and b"notes.txt" not in exported, "no value to be exported")
     print("\nThe server lived through it all, and no record or span holds an argument's value.")
+    print("Records and spans are abridged here: see docs/records.md and docs/export.md.")
 
 
 def give_up(*_: object) -> None:

@@ -363,7 +363,8 @@ class TestTls:
     def test_confined_engine_uses_a_key_that_only_root_can_read(self, rig, collector):
         variables = collector.environment(OTEL_EXPORTER_OTLP_COMPRESSION="gzip", **self.variables)
         server = rig.run([NATIVE], env=variables)
-        assert wait_for(collector.spans, "a span")[0].name == "initialize"
+        server.call(good())
+        assert wait_for(collector.spans, "a span")[0].name == "tools/call mark"
         server.verify()
 
 
@@ -383,7 +384,7 @@ def test_live_gate_exports_each_decision(rig, collector):
     for span, record in zip(spans, records, strict=True):
         assert_span_tells_record(span, record)
         assert attributes(span.attributes)["network.transport"] == "pipe"
-    assert {span.parent_span_id.hex() for span in spans[-len(calls) :]} == {PARENT_ID}
+    assert {span.parent_span_id.hex() for span in spans} == {PARENT_ID}
     assert not any(b"tag-" in request.body for request in collector.requests)
 
 
@@ -401,6 +402,7 @@ def test_live_gate_goes_on_while_the_collector_hangs(rig, collector):
     collector.usual_reply = HANG
     variables = collector.environment(OTEL_BSP_MAX_QUEUE_SIZE="4", OTEL_EXPORTER_OTLP_TIMEOUT="0")
     server = rig.run([NATIVE], env=variables)
+    server.call(good())
     wait_for(lambda: collector.requests, "a request")
     server.call(*assortment(), *assortment())
     server.verify()

@@ -184,7 +184,8 @@ static void test_queue_holds_a_burst_and_exit_accounts_for_it(UNUSED void **stat
         .tool = TEXT("read_multiple_files"),
         .id = TEXT("\"3f2b8c1e-5d4a-4b6f-9e7d-0a1b2c3d4e5f\""),
         .protocol_version = TEXT("2025-11-25"),
-        .contract_hash = TEXT("0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"),
+        .contract_hash = TEXT("sha256:0123456789abcdef0123456789abcdef"
+                              "0123456789abcdef0123456789abcdef"),
     };
     struct decision_report report = {
         .decision = &decision,

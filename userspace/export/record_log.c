@@ -16,6 +16,7 @@
 #define STALL_CHECK_MS 100
 #define FLUSH_NS (2 * NS_PER_S)
 #define JOIN_GRACE_NS NS_PER_S
+#define FAR_FUTURE_NS (QUEUE_NO_DEADLINE / 2)
 #define GAP_KIND "records_lost"
 
 /* A formatted record, and how many go unreported if it is lost: itself, and any that it reports. */
@@ -250,8 +251,7 @@ int record_log_stop(struct record_log *log)
     log->running = false;
 
     /* A pager may take any time to read what a lossless log has for it. */
-    uint64_t deadline_ns =
-        log->lossless ? QUEUE_NO_DEADLINE - 1 - JOIN_GRACE_NS : monotonic_ns() + FLUSH_NS;
+    uint64_t deadline_ns = log->lossless ? FAR_FUTURE_NS : monotonic_ns() + FLUSH_NS;
     struct timespec last_moment = timespec_of(deadline_ns + JOIN_GRACE_NS);
 
     queue_close(log->queue, deadline_ns);
