@@ -165,7 +165,7 @@ static __noinline bool emit_chunk(struct capture *capture)
     return emitted;
 }
 
-static long emit_turn(__u32 turn, struct capture **capture)
+static long emit_turn(UNUSED __u32 turn, struct capture **capture)
 {
     return !(*capture)->cursor.left || !emit_chunk(*capture);
 }

@@ -64,7 +64,7 @@ int gate(struct pt_regs *regs)
 
 /* One instruction later. Anyone's SIGCONT ends a park, so this waits for the verdict itself. */
 SEC("uprobe.s")
-int confirm(struct pt_regs *regs)
+int confirm(UNUSED struct pt_regs *regs)
 {
     struct thread *thread = find_thread();
 
@@ -141,7 +141,7 @@ int on_exec(__u64 *arguments)
 }
 
 SEC("tp_btf/sched_process_exit")
-int on_task_exit(__u64 *arguments)
+int on_task_exit(UNUSED __u64 *arguments)
 {
     struct task_struct *task = bpf_get_current_task_btf();
 

@@ -25,7 +25,7 @@ static __always_inline bool advance_slot(__u64 ticket, enum slot_state from, enu
     return word && __sync_val_compare_and_swap(word, expected, SLOT_WORD(ticket, to)) == expected;
 }
 
-static long claim_turn(__u32 turn, struct thread **context)
+static long claim_turn(UNUSED __u32 turn, struct thread **context)
 {
     struct thread *thread = *context;
     struct event *event = &thread->in.event;
@@ -106,7 +106,7 @@ static long emit_or_wait_turn(__u32 turn, struct capture **context)
     return wait_is_pointless(capture->deadline_ns);
 }
 
-static long emit_or_wait_round(__u32 round, struct capture **context)
+static long emit_or_wait_round(UNUSED __u32 round, struct capture **context)
 {
     return bpf_loop(LOOP_LIMIT, emit_or_wait_turn, context, 0) < LOOP_LIMIT;
 }
@@ -126,7 +126,7 @@ struct wait {
     __u64 address;
 };
 
-static long wait_turn(__u32 turn, struct wait *wait)
+static long wait_turn(UNUSED __u32 turn, struct wait *wait)
 {
     __u64 *word = verdict_word(wait->ticket);
 
@@ -136,7 +136,7 @@ static long wait_turn(__u32 turn, struct wait *wait)
     return 0;
 }
 
-static long wait_round(__u32 round, struct wait *wait)
+static long wait_round(UNUSED __u32 round, struct wait *wait)
 {
     return bpf_loop(LOOP_LIMIT, wait_turn, wait, 0) < LOOP_LIMIT;
 }

@@ -18,6 +18,7 @@
 #define S_IFSOCK 0140000
 #define S_IFIFO 0010000
 
+#define UNUSED __attribute__((unused))
 #define READ_ONCE(x) (*(volatile __typeof__(x) *)&(x))
 #define WRITE_ONCE(x, value) (*(volatile __typeof__(x) *)&(x) = (value))
 

@@ -88,7 +88,7 @@ static long sniff_name_byte(__u32 index, struct sniffer **context)
     return 0;
 }
 
-static long sniff_block(__u32 turn, struct sniffer **context)
+static long sniff_block(UNUSED __u32 turn, struct sniffer **context)
 {
     struct sniffer *sniffer = *context;
     __u64 len = sniffer->left;
@@ -111,7 +111,7 @@ static long sniff_block(__u32 turn, struct sniffer **context)
 }
 
 /* Reads both ends of each segment: SDKs put "jsonrpc" first or last. */
-static long sniff_segment(__u32 turn, struct sniffer **context)
+static long sniff_segment(UNUSED __u32 turn, struct sniffer **context)
 {
     struct sniffer *sniffer = *context;
     struct cursor *cursor = &sniffer->cursor;
@@ -158,7 +158,7 @@ static __always_inline __u32 sniff_buffer(const struct user_buffer *buffer, __u3
 }
 
 /* One step from the executable towards the root, across mounts. */
-static long sniff_path_component(__u32 turn, struct sniffer **context)
+static long sniff_path_component(UNUSED __u32 turn, struct sniffer **context)
 {
     struct sniffer *sniffer = *context;
     struct dentry *dentry = (void *)sniffer->dentry;

@@ -49,7 +49,7 @@ struct reply_wait {
     __u64 until_ns;
 };
 
-static long reply_wait_turn(__u32 turn, struct reply_wait *wait)
+static long reply_wait_turn(UNUSED __u32 turn, struct reply_wait *wait)
 {
     return !(READ_ONCE(wait->stream->writers) & STREAM_REPLYING) ||
            bpf_ktime_get_ns() > wait->until_ns;
@@ -77,7 +77,7 @@ static __always_inline void begin_write(const struct pt_regs *regs, enum layout 
     }
 }
 
-static long skip_turn(__u32 turn, struct capture **capture)
+static long skip_turn(UNUSED __u32 turn, struct capture **capture)
 {
     struct cursor *cursor = &(*capture)->cursor;
 

@@ -68,7 +68,7 @@ class Check:
         wait_for(self.gaps, "a gap record")
         assert self.finish() == 0
         (gap,) = self.gaps()
-        assert (gap["event"], gap["kind"], gap["count"]) == ("gap", "spans_dropped", 1)
+        assert (gap["event"], gap["kind"], gap["count"]) == ("gap", "span.lost", 1)
         assert self.stderr.count("spans are being dropped") == 1
         return gap["reason"]
 
@@ -407,5 +407,5 @@ def test_live_gate_goes_on_while_the_collector_hangs(rig, collector):
     server.call(*assortment(), *assortment())
     server.verify()
 
-    gaps = [gap for gap in rig.events("gap") if gap["kind"] == "spans_dropped"]
+    gaps = [gap for gap in rig.events("gap") if gap["kind"] == "span.lost"]
     assert sum(gap["count"] for gap in gaps) == len(rig.decisions())

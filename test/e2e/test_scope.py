@@ -1,12 +1,14 @@
 """Which processes are gated, however they were started, and which are left alone."""
 
+import contextlib
+import json
 import os
 import signal
 
 import pytest
 
 from calls import assortment, encode, good, wrong_type
-from host import GUEST, wait_for
+from host import GUEST, PATIENCE_S, wait_for
 from rig import NATIVE, STRICT_GO
 
 pytestmark = pytest.mark.gate
@@ -147,3 +149,21 @@ def test_cat_inside_the_scope_is_untouched(rig):
     assert cat.finish() == 0
     assert cat.received == cat.sent
     assert not any(record["enforced"] for record in rig.decisions())
+
+
+@pytest.mark.parametrize("match", [{}, {"match": {"exe": "*/strict-go"}}], ids=["any", "exe"])
+def test_requests_spread_over_lines_cannot_hide_a_server(trial, match):
+    policy = trial.policy({"name": "go", **match})
+    trial.agent("--cgroup", trial.scope, *policy, *trial.known_tools())
+    server = trial.server([STRICT_GO])
+    first, second = good(), wrong_type()
+    for call in (first, second):
+        with contextlib.suppress(BrokenPipeError):
+            server.send(json.dumps(call.message, indent=1).encode() + b"\n")
+        wait_for(lambda: server.ended or server.received, "an answer", server.receive)
+    server.hang_up()
+    server.process.wait(PATIENCE_S)
+    if not trial.gated:
+        assert server.effects().keys() == {first.tag, second.tag}
+    else:
+        assert server.effects().keys() == (set() if match else {first.tag})

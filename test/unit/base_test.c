@@ -10,6 +10,7 @@
 
 static void hostile_text_stays_text(UNUSED void **state)
 {
+    // NOLINTNEXTLINE(misc-misleading-bidirectional): that is the point
     const struct text hostile = TEXT("a\n\x1b[2J\xe2\x80\xae\xff\"\\\xc3\xa9\xed\xa0\x80");
     AUTO(buf_free) struct buf printable = { 0 }, json = { 0 };
 
@@ -89,11 +90,11 @@ static void reading_stops_at_the_limit(UNUSED void **state)
 
 static void only_a_near_spelling_is_suggested(UNUSED void **state)
 {
-    struct spelling near = { .wrong = TEXT("Sevrers") }, far = { .wrong = TEXT("colour") };
+    struct spelling near = { .wrong = TEXT("Sevrers") }, far = { .wrong = TEXT("delete_file") };
 
     spelling_consider(&near, TEXT("version"));
     spelling_consider(&near, TEXT("servers"));
-    spelling_consider(&far, TEXT("servers"));
+    spelling_consider(&far, TEXT("write_file"));
     assert_text(near.nearest, "servers");
     assert_true(spelling_is_close(&near));
     assert_false(spelling_is_close(&far));

@@ -93,7 +93,7 @@ static struct tally tally(struct text log)
         tally.last_seq = seq;
         tally.allowed += text_is(field(record, "verdict"), "allow");
         tally.denied += text_is(field(record, "verdict"), "deny");
-        if (text_is(field(record, "kind"), "records_lost"))
+        if (text_is(field(record, "kind"), "record.lost"))
             tally.lost += json_integer_value(json_object_get(record, "count"));
         log = text_skip(log, end + 1 - log.ptr);
     }
@@ -265,7 +265,7 @@ static struct tally flood_pipe(bool lossless, int expected_status)
             assert_true(len > 0);
             buf_add(&reader.content, block, len);
             size_t tail = MIN(reader.content.len, 2 * sizeof(block));
-            gap_seen = strstr(reader.content.ptr + reader.content.len - tail, "records_lost");
+            gap_seen = strstr(reader.content.ptr + reader.content.len - tail, "record.lost");
         }
         pthread_create(&thread, NULL, read_to_end, &reader);
     }

@@ -122,13 +122,13 @@ static void policy_comes_before_the_contract(UNUSED void **state)
     assert_int_equal(assert_denied(CALL("absent", ""), "policy.tool_unlisted")->policy_line, 4);
 }
 
-static void unknown_tool_gets_the_nearest_permitted_name(UNUSED void **state)
+static void unknown_tool_gets_a_near_and_permitted_name(UNUSED void **state)
 {
     start_gate(ENTRY "  unknown_contract: allow\n  tools: {'*': allow, status: deny}\n", TOOLS);
     assert_text_contains(assert_denied(CALL("notes", ""), "contract.unknown_tool")->reply,
                          "Did you mean 'note'?");
     struct text reply = assert_denied(CALL("statu", ""), "contract.unknown_tool")->reply;
-    assert_text_contains(reply, "The nearest permitted name is");
+    assert_null(memmem(reply.ptr, reply.len, "Did you mean", 12));
     assert_null(memmem(reply.ptr, reply.len, "status", 6));
 }
 
@@ -311,7 +311,7 @@ int main(void)
         gate_test(disguised_calls_are_still_judged),
         gate_test(limits_are_exact),
         gate_test(policy_comes_before_the_contract),
-        gate_test(unknown_tool_gets_the_nearest_permitted_name),
+        gate_test(unknown_tool_gets_a_near_and_permitted_name),
         gate_test(absence_counts_only_in_a_whole_current_list),
         gate_test(published_contracts_beat_known_ones),
         gate_test(bad_contract_refuses_its_own_tool_only),

@@ -10,17 +10,17 @@
 #include "export/reporter.h"
 #include "policy/judge.h"
 
+// clang-format off
 static const char help[] =
     "Usage: callgate check [OPTIONS] [CALLS]\n\n"
     "Judges the JSON-RPC requests in CALLS (default, or with '-': stdin) as the gate would, with\n"
     "no server and no privileges. Writes one record for each line that is not blank; a batch gets\n"
     "that of its worst member.\n\n"
-    "Options:\n" COMMON_OPTIONS_HELP(
-        "enforce",
-        "stdout") "\n"
-                  "Exit status: 0 if every call would reach the server, as all do in audit mode; 1 "
-                  "if any is\n"
-                  "refused; 2 for bad usage or configuration, or if input or output fails.\n";
+    "Options:\n"
+    COMMON_OPTIONS_HELP("enforce", "stdout")
+    "\nExit status: 0 if every call would reach the server, as all do in audit mode; 1 if any is\n"
+    "refused; 2 for bad usage or configuration, or if input or output fails.\n";
+// clang-format on
 
 /* The worst decision on the current line. It owns its texts, since the judge reuses its own. */
 struct line_verdict {
@@ -66,18 +66,8 @@ static bool is_worse(const struct decision *a, const struct decision *b)
 
 static void keep_decision(struct line_verdict *line, const struct decision *decision)
 {
-    struct decision *kept = &line->decision;
-    struct text *texts[] = { &kept->pointer,     &kept->reason,     &kept->method,
-                             &kept->tool,        &kept->id,         &kept->protocol_version,
-                             &kept->traceparent, &kept->tracestate, &kept->contract_hash };
-
     arena_reset(&line->texts);
-    *kept = *decision;
-    kept->reply = (struct text){ 0 };
-    for (size_t i = 0; i < ARRAY_SIZE(texts); i++) {
-        texts[i]->ptr = texts[i]->len ? arena_copy(&line->texts, *texts[i]) : NULL;
-        texts[i]->len = texts[i]->ptr ? texts[i]->len : 0;
-    }
+    line->decision = decision_copy(decision, &line->texts);
     line->present = true;
 }
 

@@ -193,18 +193,9 @@ static void keep_until_proof(struct channel *channel, const struct decision_repo
     if (!early)
         return;
 
-    struct decision *copy = &early->decision;
-    *early = (struct early_decision){ .decision = *report->decision, .report = *report };
-    early->report.decision = copy;
-    struct text *texts[] = {
-        &copy->pointer,   &copy->reason,        &copy->method,           &copy->tool,
-        &copy->id,        &copy->contract_hash, &copy->protocol_version, &copy->traceparent,
-        &copy->tracestate
-    };
-    for (size_t i = 0; i < ARRAY_SIZE(texts); i++) {
-        const char *bytes = arena_copy(&channel->early_memory, *texts[i]);
-        *texts[i] = (struct text){ bytes, bytes ? texts[i]->len : 0 };
-    }
+    early->decision = decision_copy(report->decision, &channel->early_memory);
+    early->report = *report;
+    early->report.decision = &early->decision;
     *(channel->early_last ? &channel->early_last->next : &channel->early_first) = early;
     channel->early_last = early;
 }

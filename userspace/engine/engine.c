@@ -12,8 +12,9 @@
 #include "engine/slots.h"
 
 #define TICK_NS NS_PER_S
-/* After an event, those that hold nobody up are collected in a batch rather than woken for. */
-#define NAP_NS (2 * NS_PER_MS)
+/* After an event, those that hold nobody up are collected in a batch rather than woken for. A nap
+ * shorter than the kernel's tick would reprogram the timer twice a call, which is dear in a VM. */
+#define NAP_NS (20 * NS_PER_MS)
 /* So that a busy ring cannot starve reads that were put off. */
 #define EVENTS_PER_TURN 256
 

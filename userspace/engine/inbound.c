@@ -26,7 +26,7 @@ void inbound_reset(struct channel *channel)
 {
     forget_frame(channel);
     ahead_free(&channel->inbound.ahead);
-    channel->inbound.framer = (struct framer){ 0 };
+    channel->inbound.framer = channel->inbound.scout = (struct framer){ 0 };
 }
 
 void inbound_free(struct channel *channel)
@@ -93,6 +93,12 @@ static int enforce(struct channel *channel, struct piece *piece, size_t offset,
     return alter(channel, piece, alteration);
 }
 
+static bool is_all_judged(const struct inbound *inbound, const struct piece *piece)
+{
+    struct text rest = text_skip(piece->bytes, piece->framed);
+    return !inbound->framer.open && (rest.len == 0 || text_is(rest, "\n"));
+}
+
 /* Judges the current frame, whose unreleased bytes start at `offset` in the piece. Returns whether
  * it was altered. */
 static bool decide(struct channel *channel, struct piece *piece, size_t offset, struct text bytes)
@@ -106,6 +112,8 @@ static bool decide(struct channel *channel, struct piece *piece, size_t offset, 
         .not_held = !piece_is_held(piece) || !channel_is_gated(channel),
         .unproven = !channel->proven,
     };
+    if (inbound->framer.hints.has_method)
+        conversation_note_glimpsed_request(channel->conversation);
     const struct ruling *ruling = judge_message(channel->engine->judge, &request);
     if (ruling->is_mcp_request && channel_is_gated(channel))
         channel_note_proof(channel);
@@ -114,6 +122,10 @@ static bool decide(struct channel *channel, struct piece *piece, size_t offset, 
     for (size_t i = 0; i < ruling->count; i++)
         altering |= changes_message(&ruling->decisions[i]);
     int r = altering ? enforce(channel, piece, offset, ruling) : 0;
+
+    /* The usual read is one allowed message, and need not wait for its record. */
+    if (!altering && is_all_judged(inbound, piece))
+        piece_release(channel, piece);
 
     bool spoiled = ruling->spoiled || (inbound->released && !ruling->replacement.len);
     for (size_t i = 0; i < ruling->count; i++) {
@@ -151,6 +163,24 @@ static void lose_track(struct channel *channel)
     channel->inbound.released = 1;
 }
 
+/* What we cannot parse passes on an unproven stream, so a request spread over lines, which some
+ * servers accept, has to count towards the proof by itself. */
+static void scout(struct channel *channel, struct text bytes)
+{
+    struct framer *scout = &channel->inbound.scout;
+
+    scout->lenient = true;
+    while (bytes.len && !channel->proven) {
+        struct framer_step step = framer_feed(scout, bytes);
+        bytes = text_skip(bytes, step.skipped + step.taken);
+        if (!scout->hints.has_method)
+            continue;
+        conversation_note_glimpsed_request(channel->conversation);
+        if (scout->hints.has_jsonrpc && scout->spans_lines && channel_is_gated(channel))
+            channel_note_proof(channel);
+    }
+}
+
 /* Deals with the part of the piece that was judged before it was read. */
 static void start_piece(struct channel *channel, struct piece *piece)
 {
@@ -159,6 +189,7 @@ static void start_piece(struct channel *channel, struct piece *piece)
     struct text wanted = { 0 };
 
     piece->started = true;
+    scout(channel, piece->bytes);
     if (known.len && !ahead_match(ahead, known, &wanted)) {
         lose_track(channel);
     } else {

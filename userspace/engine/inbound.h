@@ -14,6 +14,7 @@ struct inbound {
     bool judged;   /* it is junk, and was refused before its end */
     bool blanking; /* and so the rest of it must not reach the server either */
     struct ahead ahead;
+    struct framer scout; /* lenient; used until the stream is proven */
 };
 
 /* Returns whether the read may go. If not, call again at `piece->retry_ns`. */

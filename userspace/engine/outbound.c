@@ -19,7 +19,7 @@ void outbound_free(struct channel *channel)
 static void note_missed_output(struct channel *channel)
 {
     if (conversation_awaits_list(channel->conversation) && channel->proven)
-        channel_report_gap(channel, "contract.missed",
+        channel_report_gap(channel, "list.missed",
                            "output was lost while a list of tools was awaited", 0);
     conversation_note_loss(channel->conversation);
 }
@@ -32,7 +32,7 @@ static void take_line(struct channel *channel, struct text line)
     if (first_answer)
         channel_note_proof(channel);
     if (news & CONVERSATION_LIST_UNREADABLE)
-        channel_report_gap(channel, "contract.unreadable",
+        channel_report_gap(channel, "list.unreadable",
                            "a list of tools was malformed or over a limit", 0);
     if (first_answer || (news & CONVERSATION_CONTRACTS_CHANGED))
         channel_save(channel);

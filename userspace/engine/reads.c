@@ -8,12 +8,13 @@
 #define MAX_QUEUED 256
 #define OVERTAKEN_WRITE_WAIT_NS (250 * NS_PER_MS)
 
-static void release(struct channel *channel, const struct piece *piece)
+void piece_release(struct channel *channel, struct piece *piece)
 {
     struct engine_setup *setup = &channel->engine->setup;
 
     if (piece_is_held(piece))
         slots_release(setup->board, &setup->link, piece->event.ticket);
+    piece->event.flags &= ~EVENT_HELD;
 }
 
 static void free_piece(struct channel *channel, struct piece *piece)
@@ -23,10 +24,10 @@ static void free_piece(struct channel *channel, struct piece *piece)
     free(piece);
 }
 
-static void lose(struct channel *channel, const struct piece *piece)
+static void lose(struct channel *channel, struct piece *piece)
 {
     board_count_loss(channel->engine->setup.board, LOSS_READ, 1);
-    release(channel, piece);
+    piece_release(channel, piece);
     inbound_reset(channel);
 }
 
@@ -59,7 +60,7 @@ static bool try_piece(struct channel *channel, struct piece *piece, bool hurry, 
     }
     if (!inbound_judge(channel, piece, !hurry && alone))
         return false;
-    release(channel, piece);
+    piece_release(channel, piece);
     channel_note_traffic(channel, piece->bytes.len);
     return true;
 }

@@ -29,6 +29,8 @@ static inline bool piece_is_held(const struct piece *piece)
     return piece->event.flags & EVENT_HELD;
 }
 
+void piece_release(struct channel *channel, struct piece *piece);
+
 struct reads {
     struct piece *arriving; /* chunks of concurrent reads can interleave */
     struct piece *first, *last;

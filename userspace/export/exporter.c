@@ -76,7 +76,7 @@ static void report_drop(struct exporter *exporter, uint64_t count, const char *r
         return;
     /* If the log has no room either, the next gap record carries this count too. */
     exporter->unreported += count;
-    if (record_log_add_gap(exporter->log, "spans_dropped", reason, exporter->unreported))
+    if (record_log_add_gap(exporter->log, "span.lost", reason, exporter->unreported))
         exporter->unreported = 0;
     if (!exporter->warned_of_drops && worker_can_warn()) {
         log_warning("spans are being dropped: %s", reason);

@@ -17,7 +17,7 @@
 #define FLUSH_NS (2 * NS_PER_S)
 #define JOIN_GRACE_NS NS_PER_S
 #define FAR_FUTURE_NS (QUEUE_NO_DEADLINE / 2)
-#define GAP_KIND "records_lost"
+#define GAP_KIND "record.lost"
 
 /* A formatted record, and how many go unreported if it is lost: itself, and any that it reports. */
 struct line {

@@ -27,6 +27,7 @@ struct conversation {
 
     /* Whether the process is a server, or only passes on what it reads. */
     bool has_answered;
+    bool read_request; /* perhaps in a form that only the server can parse */
     bool copies_input; /* it wrote a request that only clients send */
     uint64_t responses_read[MAX_RESPONSES_READ];
     size_t responses_read_count;
@@ -118,6 +119,11 @@ void conversation_note_input(struct conversation *conversation, const struct env
     } else if (message->id && message->method != MCP_METHOD_NONE) {
         note_request(conversation, message);
     }
+}
+
+void conversation_note_glimpsed_request(struct conversation *conversation)
+{
+    conversation->read_request = true;
 }
 
 static unsigned news_of_catalog(unsigned news)
@@ -264,6 +270,13 @@ static unsigned note_response(struct conversation *conversation, const struct en
     return CONVERSATION_ANSWERED | (response->error ? 0 : CONVERSATION_LIST_UNREADABLE);
 }
 
+static bool is_mcp_result(const struct json_node *result)
+{
+    return json_is(json_member(result, "content"), JSON_KIND_ARRAY) ||
+           json_is(json_member(result, "tools"), JSON_KIND_ARRAY) ||
+           json_member(result, "serverInfo");
+}
+
 static unsigned note_message(struct conversation *conversation, const struct json_node *node)
 {
     struct envelope message;
@@ -277,6 +290,9 @@ static unsigned note_message(struct conversation *conversation, const struct jso
             return 0;
     }
     unsigned news = message.is_response ? note_response(conversation, &message) : 0;
+    /* Otherwise a client could keep a server from the gate by disguising every request. */
+    if (conversation->read_request && message.id && is_mcp_result(message.result))
+        news |= CONVERSATION_ANSWERED;
     if (conversation->copies_input)
         news &= ~CONVERSATION_ANSWERED;
     conversation->has_answered |= (news & CONVERSATION_ANSWERED) != 0;
@@ -313,6 +329,11 @@ unsigned conversation_note_output(struct conversation *conversation, struct text
     struct json_failure failure;
     unsigned news = 0;
 
+    /* Most lines are results that nothing waits for, and the next call waits behind them. */
+    if (conversation->has_answered && !conversation_wants_long_lines(conversation) &&
+        !(line.len && memmem(line.ptr, line.len, "list_changed", strlen("list_changed"))))
+        return 0;
+
     line = text_skip_bom(line);
     if (line.len <= limits->message_bytes)
         root = json_scan(&conversation->doc, line, contract_nesting(limits), &failure);
@@ -344,7 +365,8 @@ bool conversation_wants_long_lines(const struct conversation *conversation)
     bool unproven = !conversation->has_answered && !conversation->copies_input;
 
     return pending->lists.count || pending->untracked_lists || pending->foreign.count ||
-           conversation->initialize_key || (unproven && pending_has_ordinary(pending));
+           conversation->initialize_key ||
+           (unproven && (conversation->read_request || pending_has_ordinary(pending)));
 }
 
 void conversation_note_loss(struct conversation *conversation)

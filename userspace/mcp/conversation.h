@@ -27,6 +27,9 @@ enum conversation_news {
     CONVERSATION_LIST_UNREADABLE = 1 << 2,   /* an awaited list was malformed or over a limit */
 };
 
+/* The process read something with a `method`, whether or not we could parse it. */
+void conversation_note_glimpsed_request(struct conversation *conversation);
+
 /* Takes one line that the server wrote. Returns a set of conversation_news. */
 unsigned conversation_note_output(struct conversation *conversation, struct text line);
 

@@ -75,9 +75,6 @@ static struct text suggest_tool(struct call_checker *checker, const struct call 
         consider_permitted(call, standby, &spelling);
     if (spelling_is_close(&spelling))
         buf_printf(&checker->mend, "Did you mean '%.*s'? ", TEXT_ARGS(spelling.nearest));
-    else if (spelling.nearest.ptr)
-        buf_printf(&checker->mend, "The nearest permitted name is '%.*s'. ",
-                   TEXT_ARGS(spelling.nearest));
     buf_add_string(&checker->mend, advice);
     return buf_text(&checker->mend);
 }

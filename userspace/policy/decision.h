@@ -1,7 +1,7 @@
 /* The outcome for one message, or one member of a batch. */
 #pragma once
 
-#include "base/text.h"
+#include "base/arena.h"
 
 /* In order of severity. */
 enum verdict {
@@ -45,3 +45,6 @@ struct decision {
      * Empty for a notification or a response, which are never answered. */
     struct text reply;
 };
+
+/* A copy, without the reply, whose texts live in `arena`. Those that do not fit become empty. */
+struct decision decision_copy(const struct decision *decision, struct arena *arena);

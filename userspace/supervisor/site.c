@@ -43,7 +43,7 @@ static int locate(pid_t tid, uint64_t address, struct location *ret)
 /* From the file, since the process's memory may have somebody's breakpoint in it. */
 static int find_successors(pid_t tid, uint64_t address, struct successors *ret)
 {
-    struct location location;
+    struct location location = { 0 };
     char code[INSTRUCTION_MAX_BYTES];
 
     int r = locate(tid, address, &location);
@@ -59,7 +59,7 @@ static int find_successors(pid_t tid, uint64_t address, struct successors *ret)
 static int attach(const struct probes *probes, struct site *site, enum site_flags kind,
                   uint64_t address)
 {
-    struct location location;
+    struct location location = { 0 };
 
     int r = locate(site->tid, address, &location);
     if (r == 0)

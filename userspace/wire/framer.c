@@ -185,10 +185,11 @@ static size_t take(struct framer *framer, struct text input)
 {
     for (size_t at = 0; at < input.len; at++) {
         char byte = input.ptr[at];
-        if (is_line_end(byte)) {
+        if (is_line_end(byte) && !framer->lenient) {
             end_frame(framer);
             return at;
         }
+        framer->spans_lines |= is_line_end(byte);
         if (framer->ends_with_line)
             continue;
         if (framer->member != PART_NONE)
@@ -212,7 +213,7 @@ static void open_frame(struct framer *framer, char first)
     framer->hints.id_len = 0;
     framer->len = framer->depth = framer->bom_len = 0;
     framer->open = framer->line_used = true;
-    framer->in_string = framer->after_backslash = framer->id_seen = false;
+    framer->in_string = framer->after_backslash = framer->id_seen = framer->spans_lines = false;
     framer->ends_with_line = first != '{' && first != '[';
     framer->member = first == '{' ? PART_BEFORE_KEY : PART_NONE;
 }
@@ -221,6 +222,8 @@ static size_t skip_to_frame(struct framer *framer, struct text input)
 {
     for (size_t at = 0; at < input.len; at++) {
         char byte = input.ptr[at];
+        if (framer->lenient && byte != '{')
+            continue;
         if (is_line_end(byte)) {
             framer->line_used = false;
             framer->bom_len = 0;

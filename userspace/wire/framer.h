@@ -31,6 +31,10 @@ struct framer {
     struct frame_hints hints; /* of the open frame, or the one that just ended */
     size_t len;               /* likewise */
     bool open;
+    /* Set it to see the stream as the most forgiving streaming parser would: frames are objects,
+     * which may span lines, and all else is skipped. */
+    bool lenient;
+    bool spans_lines; /* the frame does */
 
     bool line_used;
     bool ends_with_line; /* not a container, so only the end of the line ends it */
