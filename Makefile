@@ -14,7 +14,7 @@ NODE_BIN := test/node_modules/.bin
 # sudo resets the environment, and Node.js may be on the user's own PATH only.
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo env "PATH=$$PATH" "CI=$$CI" PYTHONDONTWRITEBYTECODE=1)
 
-LIBRARIES := libbpf libcurl libcrypto libpcre2-8 libseccomp libcap yaml-0.1 zlib
+LIBRARIES := libbpf libcurl libcrypto libhs libpcre2-8 libseccomp libcap yaml-0.1 zlib
 WARNINGS := -Wall -Wextra -Werror -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wvla
 CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong -fstack-clash-protection
 LDFLAGS ?= -Wl,-z,relro,-z,now
@@ -55,6 +55,13 @@ $(BUILD)/%.bpf.o: bpf/%.bpf.c $(wildcard bpf/*.h) | setup-build
 
 $(BUILD)/%.skel.h: $(BUILD)/%.bpf.o
 	$(BPFTOOL) gen skeleton $< > $@
+
+# The folder is a prerequisite so that removing a preset counts as a change.
+$(BUILD)/presets.inc: presets $(wildcard presets/*.yaml) tools/embed-presets
+	@mkdir -p $(@D)
+	tools/embed-presets $(sort $(wildcard presets/*.yaml)) > $@
+
+$(BUILD)/obj/userspace/policy/presets.o $(BUILD)/asan/userspace/policy/presets.o: $(BUILD)/presets.inc
 
 SUPERVISOR_OBJECTS := $(patsubst %.c,%.o,$(wildcard userspace/supervisor/*.c))
 $(addprefix $(BUILD)/obj/,$(SUPERVISOR_OBJECTS)) $(addprefix $(BUILD)/asan/,$(SUPERVISOR_OBJECTS)): $(SKELETONS)
@@ -124,7 +131,7 @@ $(TIDY_BPF): tidy/%: setup-build setup-lint
 	clang-tidy --quiet $* -- $(BPF_FLAGS) -fno-caret-diagnostics
 
 # Without caret diagnostics clang keeps quiet about how many warnings it hid in system headers.
-$(TIDY_USER): tidy/%: $(SKELETONS) setup-build setup-unit setup-lint
+$(TIDY_USER): tidy/%: $(SKELETONS) $(BUILD)/presets.inc setup-build setup-unit setup-lint
 	@echo clang-tidy $*
 	@clang-tidy --quiet $* -- $(C_FLAGS) -fno-caret-diagnostics
 

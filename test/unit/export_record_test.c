@@ -131,7 +131,7 @@ static void test_decision_has_every_field(UNUSED void **state)
     };
     struct decision_report full = {
         .decision = &decision,
-        .source = { "files", "stdio", "editor", "/bin/node", 4242 },
+        .source = { "files", "stdio", NULL, "editor", "/bin/node", 4242 },
         .start_unix_ns = 1767323045678859000,
         .end_unix_ns = 1767323045678901999,
         .server_may_exit = true,
@@ -160,7 +160,8 @@ static void test_event_has_no_verdict_and_continues_the_count(UNUSED void **stat
     struct reporter *reporter =
         start((struct reporter_options){ .log_fd = fd, .last_seq = &last_seq });
 
-    reporter_event(reporter, &(struct event_report){ "gap", "ring", "full", 3, { .pid = 9 } });
+    reporter_event(reporter,
+                   &(struct event_report){ "gap", "ring", "full", .count = 3, .source.pid = 9 });
     assert_int_equal(reporter_stop(reporter), 0);
     read_log(fd, &line);
     assert_text_contains(buf_text(&line),

@@ -25,15 +25,20 @@
 static struct {
     struct policy *policy;
     struct judge *judge;
-    struct conversation *conversation;
+    struct session session;
+    struct facts facts;
+    struct moment now;
+    struct judge_host host; /* set it before start_gate() */
     struct buf line;
     const struct ruling *ruling;
 } gate;
 
 static inline int stop_gate(UNUSED void **state)
 {
+    if (gate.judge)
+        judge_end_session(gate.judge, &gate.session);
     judge_free(MOVE(gate.judge));
-    conversation_free(MOVE(gate.conversation));
+    facts_clear(&gate.facts);
     policy_free(MOVE(gate.policy));
     buf_free(&gate.line);
     return 0;
@@ -50,8 +55,8 @@ static inline void start_gate(const char *yaml, const char *tools)
         load_policy(yaml, tools, (struct policy_options){ .default_mode = MODE_ENFORCE }, &log);
     if (!gate.policy)
         fail_msg("%s", buf_string(&log));
-    gate.judge = judge_new(gate.policy);
-    gate.conversation = conversation_new(policy_limits(gate.policy));
+    gate.judge = judge_new(gate.policy, &gate.host);
+    assert_int_equal(judge_begin_session(gate.judge, &gate.session), 0);
 }
 
 static inline bool is_json(struct text text)
@@ -90,7 +95,9 @@ static inline const struct decision *judge_bytes(struct text line, struct judge_
     struct framer framer = { 0 };
 
     request.server = policy_server_at(gate.policy, 0);
-    request.conversation = gate.conversation;
+    request.session = &gate.session;
+    request.facts = &gate.facts;
+    request.now = gate.now;
     while (line.len) {
         struct framer_step step = framer_feed(&framer, line);
         if (!step.ended && !framer_finish(&framer))
@@ -98,6 +105,8 @@ static inline const struct decision *judge_bytes(struct text line, struct judge_
         request.frame =
             (struct frame){ { line.ptr + step.skipped, step.taken }, step.taken, &framer.hints };
         gate.ruling = judge_message(gate.judge, &request);
+        if (!gate.ruling->needs_facts)
+            facts_clear(&gate.facts);
         assert_sound_ruling(&request);
         line = text_skip(line, step.skipped + step.taken);
     }

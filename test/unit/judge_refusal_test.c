@@ -148,7 +148,7 @@ static void spoiled_batch_refuses_every_member(UNUSED void **state)
     assert_text_contains(decisions[1].reply, "schema.type");
     assert_text_contains(decisions[2].reply, "\"id\":3");
     assert_true(decisions[3].verdict == VERDICT_DENY && decisions[3].reply.len == 0);
-    assert_false(conversation_awaits_list(gate.conversation));
+    assert_false(conversation_awaits_list(gate.session.conversation));
 
     assert_int_equal(judge_late(batch, second + 1)->verdict, VERDICT_ALLOW);
     assert_true(!gate.ruling->spoiled && is_json(gate.ruling->replacement));
@@ -160,7 +160,8 @@ static void frame_that_was_not_kept_is_answered(UNUSED void **state)
 
     start_gate(NULL, TOOLS);
     struct judge_request request = { .server = policy_server_at(gate.policy, 0),
-                                     .conversation = gate.conversation,
+                                     .session = &gate.session,
+                                     .facts = &gate.facts,
                                      .frame = { .len = 20 * MIB, .hints = &hints },
                                      .released = MIB };
     gate.ruling = judge_message(gate.judge, &request);

@@ -9,7 +9,7 @@ int install_allocation_hooks(
 
 static void server_writes(const char *quoted)
 {
-    conversation_note_output(gate.conversation, json_from_quotes(&gate.line, quoted));
+    conversation_note_output(gate.session.conversation, json_from_quotes(&gate.line, quoted));
 }
 
 static void publish(const char *result)
@@ -213,10 +213,10 @@ static void audit_gives_the_same_verdicts_and_does_nothing(UNUSED void **state)
     assert_false(gate.ruling->kill);
 
     judge("{'id':1,'method':'tools/list','Params':{}}");
-    assert_true(conversation_awaits_list(gate.conversation));
+    assert_true(conversation_awaits_list(gate.session.conversation));
     start_gate(NULL, TOOLS);
     judge("{'id':1,'method':'tools/list','Params':{}}");
-    assert_false(conversation_awaits_list(gate.conversation));
+    assert_false(conversation_awaits_list(gate.session.conversation));
 
     const struct decision *decision =
         judge_as(BAD_CALL, (struct judge_request){ .not_held = true });

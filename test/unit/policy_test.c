@@ -43,9 +43,9 @@ static void assert_load_fails(const char *yaml, const char *tools, const char *m
 static struct setting setting_of(const struct policy_server *server, const char *tool,
                                  enum setting_id id)
 {
-    struct tool_rules rules;
+    struct target_rules rules;
 
-    policy_tool_rules(server, text_of(tool), &rules);
+    policy_target_rules(server, &(struct target){ .name = text_of(tool) }, &rules);
     return rules.settings[id];
 }
 

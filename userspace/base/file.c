@@ -2,7 +2,9 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <poll.h>
+#include <sys/stat.h>
 
 int file_read_fd(int fd, size_t limit, struct buf *content)
 {
@@ -46,4 +48,41 @@ int file_write_all(int fd, struct text bytes)
             return -errno;
     }
     return 0;
+}
+
+int file_replace_at(int directory, const char *name, struct text content, bool durable)
+{
+    char temporary[NAME_MAX + 1];
+
+    snprintf(temporary, sizeof(temporary), "%.200s.%d", name, getpid());
+    unlinkat(directory, temporary, 0);
+    AUTO(closep)
+    int fd = openat(directory, temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (fd < 0)
+        return -errno;
+    int r = file_write_all(fd, content);
+    if (r == 0 &&
+        ((durable && fsync(fd) < 0) || renameat(directory, temporary, directory, name) < 0))
+        r = -errno;
+    if (r < 0)
+        unlinkat(directory, temporary, 0);
+    return r;
+}
+
+int file_open_directory(const char *parent, const char *name)
+{
+    AUTO(buf_free) struct buf path = { 0 };
+
+    buf_printf(&path, "%s/%s", parent, name);
+    if (path.failed)
+        return -ENOMEM;
+    for (char *slash = path.ptr; (slash = strchr(slash + 1, '/'));) {
+        *slash = '\0';
+        mkdir(path.ptr, 0700); /* the last one tells whether these worked */
+        *slash = '/';
+    }
+    if (mkdir(path.ptr, 0700) < 0 && errno != EEXIST)
+        return -errno;
+    int fd = open(path.ptr, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    return fd < 0 ? -errno : fd;
 }

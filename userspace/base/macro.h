@@ -1,6 +1,7 @@
 /* Small language helpers used everywhere. */
 #pragma once
 
+#include <dirent.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -40,6 +41,7 @@
     }
 
 DEFINE_AUTO(FILE *, fclose)
+DEFINE_AUTO(DIR *, closedir)
 
 static inline void freep(void *owner)
 {

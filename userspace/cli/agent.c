@@ -7,15 +7,13 @@
 #include "cli/gate.h"
 
 enum {
-    OPTION_STATE = OPTION_OWN,
-    OPTION_PID,
+    OPTION_PID = OPTION_OWN,
     OPTION_CGROUP,
     OPTION_ALL
 };
 
 static const struct option rows[] = {
     COMMON_OPTION_ROWS,
-    { "state", required_argument, NULL, OPTION_STATE },
     { "pid", required_argument, NULL, OPTION_PID },
     { "cgroup", required_argument, NULL, OPTION_CGROUP },
     { "all", no_argument, NULL, OPTION_ALL },
@@ -32,7 +30,6 @@ static const char help[] =
     "  --cgroup DIR    the processes in this cgroup (v2) and below it\n"
     "  --all           every process\n\n"
     "Options:\n"
-    STATE_OPTION_HELP
     COMMON_OPTIONS_HELP("audit", "stdout");
 // clang-format on
 
@@ -67,9 +64,7 @@ int command_agent(int argc, char **argv)
     if (!pids || !cgroups)
         return log_error(EXIT_FAILURE, "out of memory");
     for (int option; (option = options_next(&common, argc, argv, rows)) != OPTIONS_END;) {
-        if (option == OPTION_STATE) {
-            options.state_path = optarg;
-        } else if (option == OPTION_CGROUP) {
+        if (option == OPTION_CGROUP) {
             cgroups[options.cgroup_count++] = optarg;
         } else if (option == OPTION_ALL) {
             options.all = true;

@@ -5,7 +5,9 @@
 #include "base/arena.h"
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/timespec.h"
 #include "cli/commands.h"
+#include "cli/offline.h"
 #include "cli/options.h"
 #include "export/reporter.h"
 #include "policy/judge.h"
@@ -17,10 +19,34 @@ static const char help[] =
     "no server and no privileges. Writes one record for each line that is not blank; a batch gets\n"
     "that of its worst member.\n\n"
     "Options:\n"
+    "  --transcript    take responses and the server's notifications in CALLS as the server's\n"
+    "                  output, to learn contracts and handles from; they get no record\n"
+    "  --at TIME       judge as at this RFC 3339 time\n"
+    "  --caller TEXT   the client's command line, for roles; its first word is the executable\n"
+    "  --caller-uid N  the client's user id\n"
+    "  --workload NAME the server's workload, for roles and pins\n"
     COMMON_OPTIONS_HELP("enforce", "stdout")
     "\nExit status: 0 if every call would reach the server, as all do in audit mode; 1 if any is\n"
     "refused; 2 for bad usage or configuration, or if input or output fails.\n";
 // clang-format on
+
+enum {
+    OPTION_TRANSCRIPT = OPTION_OWN,
+    OPTION_AT,
+    OPTION_CALLER,
+    OPTION_CALLER_UID,
+    OPTION_WORKLOAD
+};
+
+static const struct option rows[] = {
+    COMMON_OPTION_ROWS,
+    { "transcript", no_argument, NULL, OPTION_TRANSCRIPT },
+    { "at", required_argument, NULL, OPTION_AT },
+    { "caller", required_argument, NULL, OPTION_CALLER },
+    { "caller-uid", required_argument, NULL, OPTION_CALLER_UID },
+    { "workload", required_argument, NULL, OPTION_WORKLOAD },
+    { 0 },
+};
 
 /* The worst decision on the current line. It owns its texts, since the judge reuses its own. */
 struct line_verdict {
@@ -32,7 +58,10 @@ struct line_verdict {
 
 struct checker {
     const struct policy_server *server;
-    struct conversation *conversation;
+    struct session session;
+    struct offline offline;
+    bool transcript;
+    uint64_t at_unix_ns; /* 0: now */
     struct judge *judge;
     struct reporter *reporter;
     size_t message_bytes;
@@ -46,8 +75,10 @@ struct checker {
 static void checker_free(struct checker *checker)
 {
     reporter_free(checker->reporter);
+    if (checker->judge)
+        judge_end_session(checker->judge, &checker->session);
     judge_free(checker->judge);
-    conversation_free(checker->conversation);
+    offline_free(&checker->offline);
     buf_free(&checker->frame);
     arena_free(&checker->line.texts);
 }
@@ -71,23 +102,50 @@ static void keep_decision(struct line_verdict *line, const struct decision *deci
     line->present = true;
 }
 
-static void judge_frame(struct checker *checker)
+static struct moment now_for(const struct checker *checker)
 {
+    return (struct moment){ checker->at_unix_ns ? checker->at_unix_ns : unix_ns(), monotonic_ns() };
+}
+
+static void take_output(struct checker *checker)
+{
+    if (judge_note_output(checker->judge, checker->server, &checker->session, now_for(checker),
+                          buf_text(&checker->frame)) &
+        CONVERSATION_CONTRACTS_CHANGED)
+        judge_review(checker->judge, checker->server, &checker->session);
+}
+
+static void take_request(struct checker *checker)
+{
+    AUTO(facts_clear) struct facts facts = { 0 };
     struct line_verdict *line = &checker->line;
     struct judge_request request = {
         .server = checker->server,
-        .conversation = checker->conversation,
+        .session = &checker->session,
+        .facts = &facts,
+        .now = now_for(checker),
         .frame = { .len = checker->framer.len, .hints = &checker->framer.hints },
     };
+    const struct ruling *ruling;
 
     if (checker->frame.len == checker->framer.len)
         request.frame.bytes = buf_text(&checker->frame);
     if (!line->present)
         line->start_unix_ns = unix_ns();
-    const struct ruling *ruling = judge_message(checker->judge, &request);
+    judge_sweep(checker->judge, request.now);
+    while ((ruling = judge_message(checker->judge, &request))->needs_facts)
+        offline_answer(&checker->offline, &facts);
     for (size_t i = 0; i < ruling->count; i++)
         if (!line->present || is_worse(&ruling->decisions[i], &line->decision))
             keep_decision(line, &ruling->decisions[i]);
+}
+
+static void judge_frame(struct checker *checker)
+{
+    if (checker->transcript && offline_is_output(&checker->offline, buf_text(&checker->frame)))
+        take_output(checker);
+    else
+        take_request(checker);
     buf_clear(&checker->frame);
 }
 
@@ -99,7 +157,9 @@ static void report_line(struct checker *checker)
         return;
     struct decision_report report = {
         .decision = &line->decision,
-        .source = { .server = policy_server_name(checker->server) },
+        .source = { .server = policy_server_name(checker->server),
+                    .workload = checker->session.party.workload[0] ? checker->session.party.workload
+                                                                   : NULL },
         .start_unix_ns = line->start_unix_ns,
         .end_unix_ns = unix_ns(),
     };
@@ -151,23 +211,6 @@ static int check_stream(struct checker *checker, int fd)
     return 0;
 }
 
-/* There is no process to match here. */
-static const struct policy_server *choose_entry(const struct policy *policy, const char *path)
-{
-    AUTO(buf_free) struct buf names = { 0 };
-    size_t count = policy_server_count(policy);
-
-    for (size_t i = 0; i < count; i++) {
-        const struct policy_server *server = policy_server_at(policy, i);
-        if (count == 1 || !policy_server_has_match(server))
-            return server;
-        buf_printf(&names, "%s%s", i ? ", " : "", policy_server_name(server));
-    }
-    log_error(0, "every entry of %s has a 'match', so choose one with --server: %s", path,
-              buf_string(&names));
-    return NULL;
-}
-
 static int checker_start(struct checker *checker, const struct policy *policy, int log_fd)
 {
     struct reporter_options options = { .log_fd = log_fd,
@@ -175,61 +218,93 @@ static int checker_start(struct checker *checker, const struct policy *policy, i
                                         .lossless = true };
 
     checker->message_bytes = policy_limits(policy)->message_bytes;
-    checker->conversation = conversation_new(policy_limits(policy));
-    checker->judge = judge_new(policy);
-    if (!checker->conversation || !checker->judge)
+    const struct judge_host host = offline_host(&checker->offline);
+    checker->judge = judge_new(policy, &host);
+    if (!checker->judge || judge_begin_session(checker->judge, &checker->session) < 0)
         return log_errno(-ENOMEM, "cannot start");
+    judge_review(checker->judge, checker->server, &checker->session);
     int r = reporter_new(&options, &checker->reporter);
     return r < 0 ? r : reporter_start(checker->reporter);
 }
 
-static int check_calls(const struct common_options *options, const struct policy *policy,
-                       const char *path)
+static int check_calls(struct checker *checker, const struct common_options *options,
+                       const struct policy *policy, const char *path)
 {
     bool from_stdin = strcmp(path, "-") == 0;
-    AUTO(closep) int log_fd = -1;
-    AUTO(checker_free) struct checker checker = { 0 };
 
-    checker.server = choose_entry(policy, options->policy.path);
-    if (!checker.server)
+    checker->server = offline_choose_entry(policy, options->policy.path);
+    if (!checker->server || offline_open_state(&checker->offline, options->state_path) < 0)
         return EXIT_USAGE;
     AUTO(closep) int fd = from_stdin ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
     if (fd < 0) {
         log_errno(-errno, "cannot read %s", path);
         return EXIT_USAGE;
     }
-    log_fd = options_open_log(options, STDOUT_FILENO);
-    if (log_fd < 0 || checker_start(&checker, policy, log_fd) < 0)
+    AUTO(closep) int log_fd = options_open_log(options, STDOUT_FILENO);
+    if (log_fd < 0 || checker_start(checker, policy, log_fd) < 0)
         return EXIT_USAGE;
 
-    int read_error = check_stream(&checker, fd);
+    int read_error = check_stream(checker, fd);
     if (read_error < 0)
         log_errno(read_error, "cannot read %s", from_stdin ? "stdin" : path);
-    int write_error = reporter_stop(checker.reporter);
+    int write_error = reporter_stop(checker->reporter);
     if (write_error < 0)
         log_errno(write_error, "records were lost");
     if (read_error < 0 || write_error < 0)
         return EXIT_USAGE;
-    return checker.any_refused ? EXIT_REFUSED : EXIT_SUCCESS;
+    return checker->any_refused ? EXIT_REFUSED : EXIT_SUCCESS;
+}
+
+static int take_option(struct checker *checker, int option)
+{
+    struct party *party = &checker->session.party;
+    struct identity *caller = &party->caller;
+    char *end;
+
+    switch (option) {
+    case OPTION_TRANSCRIPT:
+        checker->transcript = true;
+        return 0;
+    case OPTION_AT:
+        if (parse_time(optarg, &checker->at_unix_ns))
+            return 0;
+        return log_error(-EINVAL, "--at %s: not a time such as 2027-01-31T09:30:00+01:00", optarg);
+    case OPTION_CALLER:
+        caller->pid = getppid();
+        snprintf(caller->cmdline, sizeof(caller->cmdline), "%s", optarg);
+        snprintf(caller->exe, sizeof(caller->exe), "%.*s", (int)strcspn(optarg, " "), optarg);
+        return 0;
+    case OPTION_CALLER_UID:
+        caller->pid = getppid();
+        caller->uid = (uid_t)strtoul(optarg, &end, 10);
+        return end > optarg && !*end ? 0
+                                     : log_error(-EINVAL, "--caller-uid %s: not a number", optarg);
+    case OPTION_WORKLOAD:
+        snprintf(party->workload, sizeof(party->workload), "%s", optarg);
+        return 0;
+    default:
+        return -EINVAL;
+    }
 }
 
 int command_check(int argc, char **argv)
 {
-    static const struct option rows[] = { COMMON_OPTION_ROWS, { 0 } };
     struct common_options options = { .policy.default_mode = MODE_ENFORCE };
     AUTO(policy_freep) struct policy *policy = NULL;
+    AUTO(checker_free) struct checker checker = { .session.party.caller.uid = (uid_t)-1 };
 
-    int option = options_next(&options, argc, argv, rows);
-    if (option == OPTION_HELP) {
-        fputs(help, stdout);
-        return EXIT_SUCCESS;
+    for (int option; (option = options_next(&options, argc, argv, rows)) != OPTIONS_END;) {
+        if (option == OPTION_HELP) {
+            fputs(help, stdout);
+            return EXIT_SUCCESS;
+        }
+        if (take_option(&checker, option) < 0)
+            return EXIT_USAGE;
     }
-    if (option != OPTIONS_END)
-        return EXIT_USAGE;
     if (argc - optind > 1)
         return log_error(EXIT_USAGE, "check reads one file of calls, but was given '%s' and '%s'",
                          argv[optind], argv[optind + 1]);
     if (policy_load(&options.policy, &policy) < 0)
         return EXIT_USAGE;
-    return check_calls(&options, policy, optind < argc ? argv[optind] : "-");
+    return check_calls(&checker, &options, policy, optind < argc ? argv[optind] : "-");
 }

@@ -8,6 +8,12 @@ enum {
 };
 
 int command_agent(int argc, char **argv);
+int command_approve(int argc, char **argv);
+int command_explain(int argc, char **argv);
+int command_learn(int argc, char **argv);
+int command_mode(int argc, char **argv);
+int command_pin(int argc, char **argv);
+int command_presets(int argc, char **argv);
 int command_check(int argc, char **argv);
 int command_doctor(int argc, char **argv);
 int command_run(int argc, char **argv);

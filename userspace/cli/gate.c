@@ -18,6 +18,7 @@ int gate_run(const struct common_options *common, int default_log_fd,
 
     options->policy = policy;
     options->log_fd = log_fd;
+    options->state_path = common->state_path;
     int r = supervisor_run(options);
     return r >= 0 ? r : W_EXITCODE(r == -EINVAL ? EXIT_USAGE : EXIT_REFUSED, 0);
 }

@@ -4,9 +4,6 @@
 #include "cli/options.h"
 #include "supervisor/supervisor.h"
 
-#define STATE_OPTION_HELP                                                                          \
-    "  --state DIR     keep running servers' contracts there, for the next start\n"
-
 /* Loads the policy, opens the log and runs the supervisor. Returns a wait status. */
 int gate_run(const struct common_options *common, int default_log_fd,
              struct supervisor_options *options);

@@ -37,6 +37,15 @@ static int add_tools_path(struct common_options *options)
     return 0;
 }
 
+static int add_preset(struct common_options *options)
+{
+    if (options->policy.preset_count == OPTIONS_MAX_PRESETS)
+        return log_error(OPTIONS_BAD, "--preset is given more than %d times", OPTIONS_MAX_PRESETS);
+    options->presets[options->policy.preset_count++] = optarg;
+    options->policy.presets = options->presets;
+    return 0;
+}
+
 static int report_unknown(const char *command, const char *word, const struct option *rows)
 {
     if (!text_starts_with(text_of(word), TEXT("--")))
@@ -66,6 +75,10 @@ static int take_shared(struct common_options *options, int option)
         return set_once(&options->policy.server, "server");
     case OPTION_LOG:
         return set_once(&options->log_path, "log");
+    case OPTION_STATE:
+        return set_once(&options->state_path, "state");
+    case OPTION_PRESET:
+        return add_preset(options);
     case OPTION_MODE:
         return set_mode(&options->policy);
     case OPTION_TOOLS:

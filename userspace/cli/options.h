@@ -11,14 +11,17 @@
 #include "policy/policy.h"
 
 #define OPTIONS_MAX_TOOLS_FILES 256
+#define OPTIONS_MAX_PRESETS 32
 
 /* Start with zeroes and the command's defaults in `policy`. It points into itself once filled, so
  * do not copy it. */
 struct common_options {
     struct policy_options policy;
-    const char *log_path;  /* --log, or NULL */
-    bool stop_at_operands; /* set by a command whose operands are another command line */
+    const char *log_path;   /* --log, or NULL */
+    const char *state_path; /* --state, or NULL */
+    bool stop_at_operands;  /* set by a command whose operands are another command line */
     const char *tools_paths[OPTIONS_MAX_TOOLS_FILES];
+    const char *presets[OPTIONS_MAX_PRESETS];
 };
 
 enum {
@@ -27,6 +30,8 @@ enum {
     OPTION_HELP = 'h',
     OPTION_VERBOSE = 'v',
     OPTION_POLICY = 0x100,
+    OPTION_PRESET,
+    OPTION_STATE,
     OPTION_MODE,
     OPTION_TOOLS,
     OPTION_SERVER,
@@ -37,6 +42,8 @@ enum {
 // clang-format off
 #define COMMON_OPTION_ROWS                                \
     { "policy", required_argument, NULL, OPTION_POLICY }, \
+    { "preset", required_argument, NULL, OPTION_PRESET }, \
+    { "state", required_argument, NULL, OPTION_STATE },   \
     { "mode", required_argument, NULL, OPTION_MODE },     \
     { "tools", required_argument, NULL, OPTION_TOOLS },   \
     { "server", required_argument, NULL, OPTION_SERVER }, \
@@ -48,6 +55,8 @@ enum {
 /* Both arguments are string literals that name the command's defaults. */
 #define COMMON_OPTIONS_HELP(default_mode, default_log)                                             \
     "  --policy FILE   the policy, in YAML or JSON; without one, only contracts apply\n"           \
+    "  --preset NAME   add a built-in policy, as 'callgate presets' lists; may be repeated\n"      \
+    "  --state DIR     where contracts, pins and the control socket are kept\n"                    \
     "  --mode MODE     audit or enforce, whatever the policy says (default: " default_mode ")\n"   \
     "  --tools FILE    known contracts: a tools/list response, its result, or an array of\n"       \
     "                  tools; may be repeated\n"                                                   \

@@ -30,8 +30,9 @@ struct channel *channel_find_or_add(struct engine *engine, uint32_t id)
         if (engine->setup.named[i].id == id)
             channel->root = &engine->setup.named[i].root;
     channel->entry = choose_entry(engine->setup.policy, NULL, channel->root);
-    channel->conversation = conversation_new(policy_limits(engine->setup.policy));
-    if (!channel->conversation || table_put(&engine->channels, TABLE_KEY(id), channel) < 0) {
+    channel->session.conversation = conversation_new(policy_limits(engine->setup.policy));
+    if (!channel->session.conversation ||
+        table_put(&engine->channels, TABLE_KEY(id), channel) < 0) {
         channel_free(channel);
         return NULL;
     }
@@ -44,7 +45,7 @@ void channel_free(struct channel *channel)
     reads_free(channel);
     inbound_free(channel);
     outbound_free(channel);
-    conversation_free(channel->conversation);
+    conversation_free(channel->session.conversation);
     arena_free(&channel->early_memory);
     free(channel->exe);
     free(channel);
@@ -120,7 +121,7 @@ static bool restore(struct channel *channel)
     int r = link_load(&channel->engine->setup.link, channel->id, &saved);
     if (r < 0)
         return false;
-    if (conversation_restore(channel->conversation, saved, &why) < 0)
+    if (conversation_restore(channel->session.conversation, saved, &why) < 0)
         channel_report_gap(channel, "state.unreadable", buf_string(&why), 0);
     return true;
 }
@@ -178,7 +179,7 @@ void channel_save(struct channel *channel)
 {
     AUTO(buf_free) struct buf saved = { 0 };
 
-    conversation_save(channel->conversation, &saved);
+    conversation_save(channel->session.conversation, &saved);
     if (saved.failed ||
         link_save(&channel->engine->setup.link, channel->id, buf_text(&saved)) == -EFBIG)
         channel_report_gap(channel, "state.too_large",

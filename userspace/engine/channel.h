@@ -13,7 +13,8 @@ struct channel {
     uint32_t id;
     const struct identity *root; /* if `run` or --pid named it */
     const struct policy_server *entry;
-    struct conversation *conversation;
+    struct session session;
+    struct facts facts;
     pid_t pid; /* of its latest reader */
     char caller[32];
     char *exe;

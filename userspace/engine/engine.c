@@ -167,7 +167,7 @@ int engine_run(const struct engine_setup *setup)
         log_errno(-errno, "the engine cannot map the event ring");
         return EXIT_FAILURE;
     }
-    engine->judge = judge_new(setup->policy);
+    engine->judge = judge_new(setup->policy, &(struct judge_host){ 0 });
     if (!engine->judge)
         return log_error(EXIT_FAILURE, "the engine is out of memory");
     if (confine_engine() < 0 || reporter_start(setup->reporter) < 0 ||

@@ -106,14 +106,15 @@ static bool decide(struct channel *channel, struct piece *piece, size_t offset, 
     struct inbound *inbound = &channel->inbound;
     const struct judge_request request = {
         .server = channel->entry,
-        .conversation = channel->conversation,
+        .session = &channel->session,
+        .facts = &channel->facts,
         .frame = { bytes, inbound->framer.len, &inbound->framer.hints },
         .released = inbound->released,
         .not_held = !piece_is_held(piece) || !channel_is_gated(channel),
         .unproven = !channel->proven,
     };
     if (inbound->framer.hints.has_method)
-        conversation_note_glimpsed_request(channel->conversation);
+        conversation_note_glimpsed_request(channel->session.conversation);
     const struct ruling *ruling = judge_message(channel->engine->judge, &request);
     if (ruling->is_mcp_request && channel_is_gated(channel))
         channel_note_proof(channel);
@@ -175,7 +176,7 @@ static void scout(struct channel *channel, struct text bytes)
         bytes = text_skip(bytes, step.skipped + step.taken);
         if (!scout->hints.has_method)
             continue;
-        conversation_note_glimpsed_request(channel->conversation);
+        conversation_note_glimpsed_request(channel->session.conversation);
         if (scout->hints.has_jsonrpc && scout->spans_lines && channel_is_gated(channel))
             channel_note_proof(channel);
     }

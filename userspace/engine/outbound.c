@@ -18,15 +18,15 @@ void outbound_free(struct channel *channel)
 
 static void note_missed_output(struct channel *channel)
 {
-    if (conversation_awaits_list(channel->conversation) && channel->proven)
+    if (conversation_awaits_list(channel->session.conversation) && channel->proven)
         channel_report_gap(channel, "list.missed",
                            "output was lost while a list of tools was awaited", 0);
-    conversation_note_loss(channel->conversation);
+    conversation_note_loss(channel->session.conversation);
 }
 
 static void take_line(struct channel *channel, struct text line)
 {
-    unsigned news = conversation_note_output(channel->conversation, line);
+    unsigned news = conversation_note_output(channel->session.conversation, line);
     bool first_answer = (news & CONVERSATION_ANSWERED) && !channel->proven;
 
     if (first_answer)
@@ -41,7 +41,7 @@ static void take_line(struct channel *channel, struct text line)
 static void take_part(struct channel *channel, struct text part, bool ends_line)
 {
     struct outbound *outbound = &channel->outbound;
-    bool wants_long = conversation_wants_long_lines(channel->conversation);
+    bool wants_long = conversation_wants_long_lines(channel->session.conversation);
     size_t limit = wants_long ? MAX_LINE_BYTES : CONVERSATION_SHORT_LINE;
 
     if (!outbound->skipping && ends_line && outbound->line.len == 0) {

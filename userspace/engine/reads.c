@@ -38,7 +38,7 @@ static bool awaits_overtaken_write(struct channel *channel, struct piece *piece)
     if (piece->started || !(piece->event.flags & EVENT_OVERTAKING) ||
         channel->outbound.writes != piece->writes_before)
         return false;
-    if (!conversation_awaits_list(channel->conversation) &&
+    if (!conversation_awaits_list(channel->session.conversation) &&
         (channel_is_gated(channel) || !piece_is_held(piece)))
         return false;
     piece->retry_ns = piece->event.time_ns + OVERTAKEN_WRITE_WAIT_NS;

@@ -9,6 +9,7 @@
 struct report_source {
     const char *server; /* the policy entry */
     const char *transport;
+    const char *workload;
     const char *caller;
     const char *exe;
     pid_t pid;
@@ -34,6 +35,8 @@ struct event_report {
     const char *event; /* "gap", "server", ... */
     const char *kind;  /* which one: stable, like a rule id */
     const char *reason;
+    struct text tool;
+    struct text contract_hash;
     uint64_t count; /* left out when 0 */
     struct report_source source;
 };

@@ -21,6 +21,9 @@ int reporter_new(const struct reporter_options *options, struct reporter **ret);
 /* Starts the threads. They need no privilege and create no file. */
 int reporter_start(struct reporter *reporter);
 
+/* For the records and spans from here on. For the same thread as the next two. */
+void reporter_set_policy_hash(struct reporter *reporter, const char *policy_hash);
+
 /* Both are for one thread only, and copy what they need. */
 void reporter_decision(struct reporter *reporter, const struct decision_report *report);
 void reporter_event(struct reporter *reporter, const struct event_report *report);

@@ -21,6 +21,18 @@ static int hash_definition(const struct json_node *definition, struct digest *re
     return canonical.failed ? -ENOMEM : digest_of(buf_text(&canonical), ret);
 }
 
+static unsigned hints_of(const struct json_node *annotations)
+{
+    unsigned hints =
+        json_is(json_member(annotations, "openWorldHint"), JSON_KIND_FALSE) ? 0 : HINT_OPEN_WORLD;
+
+    if (json_is(json_member(annotations, "readOnlyHint"), JSON_KIND_TRUE))
+        return hints | HINT_READ_ONLY;
+    if (json_is(json_member(annotations, "destructiveHint"), JSON_KIND_FALSE))
+        return hints | HINT_WRITES;
+    return hints | HINT_WRITES | HINT_DESTRUCTIVE;
+}
+
 static struct contract *contract_new(struct text name, const struct json_node *definition,
                                      const struct digest *hash)
 {
@@ -33,6 +45,7 @@ static struct contract *contract_new(struct text name, const struct json_node *d
     contract->name =
         (struct text){ memcpy(source + definition->len, name.ptr, name.len), name.len };
     contract->hash = *hash;
+    contract->hints = hints_of(json_member(definition, "annotations"));
 
     const struct json_node *schema = json_member(definition, "inputSchema");
     if (schema && !json_is(schema, JSON_KIND_NULL))

@@ -9,12 +9,22 @@
 /* Of all the definitions in one set. */
 #define CONTRACT_SET_MAX_BYTES (64 * MIB)
 
+/* What a tool's annotations claim, with the protocol's defaults. */
+enum contract_hints {
+    HINT_READ_ONLY = 1 << 0,
+    HINT_WRITES = 1 << 1,
+    HINT_DESTRUCTIVE = 1 << 2,
+    HINT_OPEN_WORLD = 1 << 3,
+    HINTS_UNSTATED = HINT_WRITES | HINT_DESTRUCTIVE | HINT_OPEN_WORLD,
+};
+
 struct contract {
     struct text name;
     struct text definition;   /* as published */
     struct text input_schema; /* part of the definition; empty if it has none */
     struct digest hash;       /* of the whole definition's canonical form */
-    uint64_t listing;         /* the last that had it, for whoever owns the set */
+    unsigned hints;
+    uint64_t listing; /* the last that had it, for whoever owns the set */
 
     struct schema *compiled;
     struct buf why_invalid;

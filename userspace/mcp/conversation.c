@@ -56,6 +56,11 @@ void conversation_free(struct conversation *conversation)
     free(conversation);
 }
 
+void conversation_set_limits(struct conversation *conversation, const struct mcp_limits *limits)
+{
+    conversation->limits = *limits;
+}
+
 struct text conversation_protocol_version(const struct conversation *conversation)
 {
     return text_of(conversation->protocol_version);

@@ -19,6 +19,8 @@ void conversation_note_input(struct conversation *conversation, const struct env
 /* What the server's answer to `initialize` said, or nothing. */
 struct text conversation_protocol_version(const struct conversation *conversation);
 
+void conversation_set_limits(struct conversation *conversation, const struct mcp_limits *limits);
+
 const struct catalog *conversation_catalog(const struct conversation *conversation);
 
 enum conversation_news {

@@ -22,11 +22,11 @@ static const struct method {
     { NAME("server/discover"), MCP_METHOD_OTHER, true },
     { NAME("resources/list"), MCP_METHOD_OTHER, true },
     { NAME("resources/templates/list"), MCP_METHOD_OTHER, true },
-    { NAME("resources/read"), MCP_METHOD_OTHER, true },
+    { NAME("resources/read"), MCP_METHOD_RESOURCES_READ, true },
     { NAME("resources/subscribe"), MCP_METHOD_OTHER, true },
     { NAME("resources/unsubscribe"), MCP_METHOD_OTHER, true },
     { NAME("prompts/list"), MCP_METHOD_OTHER, true },
-    { NAME("prompts/get"), MCP_METHOD_OTHER, true },
+    { NAME("prompts/get"), MCP_METHOD_PROMPTS_GET, true },
     { NAME("completion/complete"), MCP_METHOD_OTHER, true },
     { NAME("logging/setLevel"), MCP_METHOD_OTHER, true },
     { NAME("subscriptions/listen"), MCP_METHOD_OTHER, true },
@@ -172,7 +172,8 @@ static void read_method(struct envelope *envelope, const struct json_node *metho
         }
     }
     envelope->method = MCP_METHOD_FOREIGN;
-    if (resembles(name, "tools/call"))
+    if (resembles(name, "tools/call") || resembles(name, "resources/read") ||
+        resembles(name, "prompts/get"))
         blame(envelope, WIRE_METHOD_CASE);
 }
 
@@ -189,7 +190,7 @@ static void read_call(struct envelope *envelope, struct buf *scratch)
 
     const struct json_node *name = values[KEY_NAME], *arguments = values[KEY_ARGUMENTS];
     if (json_is(name, JSON_KIND_STRING) && is_plain_name(json_decode(name, scratch)))
-        envelope->tool_name = name;
+        envelope->target = name;
     else
         blame(envelope, WIRE_TOOL_NAME);
 
@@ -197,6 +198,20 @@ static void read_call(struct envelope *envelope, struct buf *scratch)
         envelope->arguments = arguments;
     else if (arguments && !json_is(arguments, JSON_KIND_NULL))
         blame(envelope, WIRE_ARGUMENTS);
+}
+
+static void read_resource_request(struct envelope *envelope, struct buf *scratch)
+{
+    static const char *const keys[] = { "uri", "_meta" };
+    const struct json_node *values[ARRAY_SIZE(keys)] = { 0 };
+
+    if (envelope->params &&
+        !pick_members(envelope->params, keys, ARRAY_SIZE(keys), scratch, values))
+        blame(envelope, WIRE_KEY_CASE);
+    if (json_is(values[0], JSON_KIND_STRING) && values[0]->len > strlen("\"\""))
+        envelope->target = values[0];
+    else
+        blame(envelope, WIRE_URI);
 }
 
 static void read_params(struct envelope *envelope, const struct json_node *params,
@@ -210,8 +225,10 @@ static void read_params(struct envelope *envelope, const struct json_node *param
         blame(envelope, WIRE_PARAMS);
     }
 
-    if (envelope->method == MCP_METHOD_TOOLS_CALL)
+    if (envelope->method == MCP_METHOD_TOOLS_CALL || envelope->method == MCP_METHOD_PROMPTS_GET)
         read_call(envelope, scratch);
+    if (envelope->method == MCP_METHOD_RESOURCES_READ)
+        read_resource_request(envelope, scratch);
     /* Language servers and editors' agents have an `initialize` too, without a dated version. */
     if (envelope->method == MCP_METHOD_INITIALIZE)
         envelope->is_mcp_request =

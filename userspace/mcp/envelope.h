@@ -13,6 +13,8 @@ enum mcp_method {
     MCP_METHOD_INITIALIZE,
     MCP_METHOD_TOOLS_LIST,
     MCP_METHOD_TOOLS_CALL,
+    MCP_METHOD_RESOURCES_READ,
+    MCP_METHOD_PROMPTS_GET,
     MCP_METHOD_CANCELLED,
     MCP_METHOD_LIST_CHANGED,
 };
@@ -29,7 +31,7 @@ struct envelope {
     const struct json_node *method_name;
     const struct json_node *params;
     const struct json_node *meta;
-    const struct json_node *tool_name;
+    const struct json_node *target; /* the tool's or prompt's name, or the resource's URI */
     const struct json_node *arguments;
     const struct json_node *result; /* of any type, as is `error` */
     const struct json_node *error;

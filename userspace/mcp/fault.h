@@ -29,6 +29,7 @@ enum wire_fault_id {
     WIRE_METHOD_CASE,
     WIRE_PARAMS,
     WIRE_TOOL_NAME,
+    WIRE_URI,
     WIRE_ARGUMENTS,
     WIRE_SPOILED,
     WIRE_NO_MEMORY,

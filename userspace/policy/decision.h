@@ -33,13 +33,22 @@ struct decision {
 
     struct text method;
     struct text tool;
+    struct text prompt;
     struct text id; /* as written: a valid JSON number or string */
     struct text protocol_version;
     struct text traceparent;
     struct text tracestate;
 
     unsigned policy_line; /* of the rule that decided, or 0 */
+    const char *preset;   /* static: the one that the line is in, or NULL for the policy file */
+    bool excused;         /* `enforced` is false only because of an exception */
+    bool is_call;         /* to a tool, resource or prompt, so it is recorded even if allowed */
     struct text contract_hash;
+    uint64_t retry_after_ms;
+    struct text approval_id;
+    /* With `capture` in the policy, a JSON object of the directories and hosts that the arguments
+     * name. This alone is made from values. */
+    struct text captured;
 
     /* The client's answer to an enforced refusal: one line with its LF, at most PIPE_BUF bytes.
      * Empty for a notification or a response, which are never answered. */

@@ -1,9 +1,9 @@
 /* The keys of a policy file. A new key is a row in one of these tables and a function. */
 #include <errno.h>
 
-#include "base/glob.h"
-#include "mcp/envelope.h"
-#include "policy/values.h"
+#include "policy/definitions.h"
+#include "policy/grammar.h"
+#include "policy/history.h"
 
 #define MAX_MESSAGE_BYTES (64 * MIB)
 #define MAX_NESTING 1024
@@ -11,12 +11,6 @@
 #define MAX_STEPS UINT64_C(10000000000)
 #define MAX_SERVERS 4096
 #define MAX_SERVER_NAME 128
-
-/* In the order of their enums. */
-static const char *const modes[] = { "audit", "enforce", NULL };
-static const char *const permissions[] = { "allow", "deny", NULL };
-static const char *const unknown_arguments_words[] = { "allow", "strip", "deny", NULL };
-static const char *const on_violation_words[] = { "deny", "kill", NULL };
 
 static int read_on_failure(const struct field *field, UNUSED void *target)
 {
@@ -28,74 +22,6 @@ static int read_on_failure(const struct field *field, UNUSED void *target)
         return r;
     return field_error(field, "this version of callgate cannot keep the promise of 'on_failure: "
                               "closed': calls pass unjudged while it is down. Use 'open'");
-}
-
-/* Tools */
-
-static int read_tool_action(const struct field *field, void *settings)
-{
-    return field_read_word(field, permissions, (struct setting *)settings + SETTING_PERMISSION);
-}
-
-static int read_tool_mode(const struct field *field, void *settings)
-{
-    return field_read_word(field, modes, (struct setting *)settings + SETTING_MODE);
-}
-
-static int read_tool_unknown_arguments(const struct field *field, void *settings)
-{
-    return field_read_word(field, unknown_arguments_words,
-                           (struct setting *)settings + SETTING_UNKNOWN_ARGUMENTS);
-}
-
-static int read_tool_on_violation(const struct field *field, void *settings)
-{
-    return field_read_word(field, on_violation_words,
-                           (struct setting *)settings + SETTING_ON_VIOLATION);
-}
-
-static const struct key tool_keys[] = {
-    { "action", read_tool_action },
-    { "mode", read_tool_mode },
-    { "unknown_arguments", read_tool_unknown_arguments },
-    { "on_violation", read_tool_on_violation },
-    { "arguments", NULL },
-    { "rate", NULL },
-    { NULL, NULL },
-};
-
-static int read_tool(const struct field *field, struct tool_rule *rule)
-{
-    int r = field_check_glob(field, field->name);
-    if (r < 0)
-        return r;
-    rule->glob = field->name;
-    rule->literal_count = glob_literal_count(rule->glob);
-    if (rule->literal_count > MCP_MAX_NAME)
-        return field_error(field, "this glob can never match: no tool's name is over %d bytes",
-                           MCP_MAX_NAME);
-    if (field->value->kind != TREE_MAPPING)
-        return read_tool_action(field, rule->settings);
-    rule->settings[SETTING_PERMISSION] = (struct setting){ PERMISSION_ALLOW, field->line };
-    return field_read_mapping(field, tool_keys, rule->settings);
-}
-
-static int read_tools(const struct field *field, void *target)
-{
-    struct policy_server *server = target;
-
-    int r = field_expect(field, TREE_MAPPING);
-    if (r < 0)
-        return r;
-    server->tools_line = field->line;
-    server->tools = arena_alloc(field->arena, field->value->count, sizeof(*server->tools));
-    if (!server->tools)
-        return field_error(field, "out of memory");
-    for (const struct tree_item *item = field->value->items; item && r == 0; item = item->next) {
-        struct field tool = field_of_item(field, item);
-        r = read_tool(&tool, &server->tools[server->tool_count++]);
-    }
-    return r;
 }
 
 /* Selectors */
@@ -142,7 +68,7 @@ static const struct key selector_keys[] = {
     { "labels", NULL },          { "service_account", NULL }, { NULL, NULL },
 };
 
-static int read_selector(const struct field *field, struct selector *selector)
+int read_selector(const struct field *field, struct selector *selector)
 {
     selector->line = field->line;
     int r = field_read_mapping(field, selector_keys, selector);
@@ -174,41 +100,50 @@ static int read_exclude(const struct field *field, void *server)
     return read_selector(field, &((struct policy_server *)server)->exclude);
 }
 
-static int read_server_mode(const struct field *field, void *server)
+static int read_roots(const struct field *field, void *server)
 {
-    return read_tool_mode(field, ((struct policy_server *)server)->settings);
+    struct string_list *roots = &((struct policy_server *)server)->roots;
+    int r = field_read_strings(field, roots);
+
+    if (r == 0 && roots->count == 0)
+        return field_error(field, "'roots' is empty, so no path could be within it");
+    for (size_t i = 0; r == 0 && i < roots->count; i++)
+        if (roots->items[i][0] != '/' && roots->items[i][0] != '~')
+            r = field_error(field, "the root '%s' is not an absolute path", roots->items[i]);
+    return r;
 }
 
-static int read_server_unknown_arguments(const struct field *field, void *server)
+static int read_affinity(const struct field *field, void *server)
 {
-    return read_tool_unknown_arguments(field, ((struct policy_server *)server)->settings);
-}
+    static const char *const words[] = { "none", "session", NULL };
+    struct setting word = { 0 };
 
-static int read_server_on_violation(const struct field *field, void *server)
-{
-    return read_tool_on_violation(field, ((struct policy_server *)server)->settings);
-}
-
-static int read_unknown_contract(const struct field *field, void *server)
-{
-    return field_read_word(field, permissions, &((struct policy_server *)server)->unknown_contract);
+    int r = field_read_word(field, words, &word);
+    ((struct policy_server *)server)->session_affinity = word.value == 2;
+    return r;
 }
 
 static const struct key server_keys[] = {
     { "name", read_name },
     { "match", read_match },
     { "exclude", read_exclude },
-    { "mode", read_server_mode },
+    { "mode", read_server_setting },
     { "on_failure", read_on_failure },
-    { "unknown_arguments", read_server_unknown_arguments },
-    { "unknown_contract", read_unknown_contract },
-    { "on_violation", read_server_on_violation },
+    { "presets", read_presets },
+    { "contracts", read_contracts },
+    { "unknown_arguments", read_server_setting },
+    { "unknown_contract", read_server_setting },
+    { "on_violation", read_server_setting },
+    { "on_drift", read_server_setting },
+    { "on_poisoned", read_server_setting },
+    { "roots", read_roots },
+    { "affinity", read_affinity },
+    { "tags", read_tags },
     { "tools", read_tools },
-    { "contracts", NULL },
-    { "on_drift", NULL },
+    { "resources", read_resources },
+    { "prompts", read_prompts },
     { "mask", NULL },
     { "effects", NULL },
-    { "presets", NULL },
     { NULL, NULL },
 };
 
@@ -310,7 +245,26 @@ static int read_version(const struct field *field, UNUSED void *policy)
 
 static int read_file_mode(const struct field *field, void *policy)
 {
-    return field_read_word(field, modes, &((struct policy *)policy)->mode);
+    return read_server_setting(field, &((struct policy *)policy)->common);
+}
+
+static int read_file_presets(const struct field *field, void *policy)
+{
+    return read_presets(field, &((struct policy *)policy)->common);
+}
+
+static int read_capture(const struct field *field, void *policy)
+{
+    static const char *const words[] = { "directories", "hosts", NULL }; /* as in enum capture */
+    int r = field_expect(field, TREE_SEQUENCE);
+
+    for (const struct tree_item *item = field->value->items; item && r == 0; item = item->next) {
+        struct field element = field_of_item(field, item);
+        struct setting word = { 0 };
+        r = field_read_word(&element, words, &word);
+        ((struct policy *)policy)->capture |= r == 0 ? 1U << (word.value - 1) : 0;
+    }
+    return r;
 }
 
 static int read_limits(const struct field *field, void *policy)
@@ -324,14 +278,19 @@ static const struct key file_keys[] = {
     { "on_failure", read_on_failure },
     { "limits", read_limits },
     { "servers", read_servers },
-    { "presets", NULL },
-    { "exceptions", NULL },
+    { "presets", read_file_presets },
+    { "exceptions", read_exceptions },
+    { "roles", read_roles },
+    { "approvers", read_approvers },
+    { "grants", read_grants },
+    { "decision_service", read_decision_service },
+    { "capture", read_capture },
     { NULL, NULL },
 };
 
 int policy_read_tree(struct policy *policy, const char *path, const struct tree *root)
 {
-    struct field file = { path, &policy->arena, "policy", root->line, root };
+    struct field file = { path, &policy->arena, "policy", root->line, root, policy, NULL };
     const struct tree_item *version = root->items;
 
     if (root->kind != TREE_MAPPING)

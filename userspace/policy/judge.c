@@ -4,58 +4,15 @@
 
 #include <stdarg.h>
 
-#include "policy/call.h"
+#include "policy/capture.h"
+#include "policy/handles.h"
+#include "policy/judge_state.h"
 #include "policy/reply.h"
 #include "policy/rewrite.h"
 
 #define MAX_QUOTED 512 /* bytes of any one text in a decision */
 #define MAX_VERSION 32
-#define MAX_MEND 2048
 #define MAX_KEPT_NODES 65536
-
-/* What goes with a decision until the ruling is complete. */
-struct member {
-    struct envelope envelope; /* its `message` is NULL if the frame could not be read */
-    struct text mend;
-    int error_code; /* 0 unless refused by a wire rule */
-};
-
-struct judge {
-    const struct policy *policy;
-    struct call_checker checker;
-    struct json_doc doc;
-    struct buf scratch;
-    struct arena texts;
-
-    const struct judge_request *request;
-    bool is_batch;
-    struct member members[MCP_MAX_BATCH];
-    struct decision decisions[MCP_MAX_BATCH];
-    struct buf replacement;
-    struct ruling ruling;
-};
-
-struct judge *judge_new(const struct policy *policy)
-{
-    AUTO(judge_freep) struct judge *judge = calloc(1, sizeof(*judge));
-    if (!judge)
-        return NULL;
-    judge->policy = policy;
-    judge->checker.validator = schema_validator_new();
-    return judge->checker.validator ? MOVE(judge) : NULL;
-}
-
-void judge_free(struct judge *judge)
-{
-    if (!judge)
-        return;
-    call_checker_free(&judge->checker);
-    json_doc_free(&judge->doc);
-    buf_free(&judge->scratch);
-    arena_free(&judge->texts);
-    buf_free(&judge->replacement);
-    free(judge);
-}
 
 /* A copy that lasts as long as the ruling. Empty if there is no memory for it. */
 static struct text keep(struct judge *judge, struct text text, size_t limit)
@@ -108,14 +65,21 @@ static void describe(struct judge *judge, const struct envelope *envelope,
 
     *decision = (struct decision){
         .method = keep_string(judge, envelope->method_name, MCP_MAX_NAME),
-        .tool = keep_string(judge, envelope->tool_name, MCP_MAX_NAME),
+        .is_call = envelope->method == MCP_METHOD_TOOLS_CALL ||
+                   envelope->method == MCP_METHOD_RESOURCES_READ ||
+                   envelope->method == MCP_METHOD_PROMPTS_GET,
         .traceparent = keep_string(judge, json_member(envelope->meta, "traceparent"), MAX_QUOTED),
         .tracestate = keep_string(judge, json_member(envelope->meta, "tracestate"), MAX_QUOTED),
         .protocol_version =
-            version ? keep_string(judge, version, MAX_VERSION)
-                    : keep(judge, conversation_protocol_version(judge->request->conversation),
-                           MAX_VERSION),
+            version
+                ? keep_string(judge, version, MAX_VERSION)
+                : keep(judge, conversation_protocol_version(judge->request->session->conversation),
+                       MAX_VERSION),
     };
+    if (envelope->method == MCP_METHOD_TOOLS_CALL)
+        decision->tool = keep_string(judge, envelope->target, MCP_MAX_NAME);
+    if (envelope->method == MCP_METHOD_PROMPTS_GET)
+        decision->prompt = keep_string(judge, envelope->target, MCP_MAX_NAME);
     if (envelope->id)
         decision->id = keep(judge, json_source(envelope->id), WIRE_MAX_ID);
 }
@@ -139,6 +103,8 @@ static void deny_by_wire(struct judge *judge, size_t index, const struct wire_fa
     decision->pointer = (struct text){ 0 };
     decision->reason = text_of(fault->reason);
     decision->policy_line = 0;
+    decision->preset = NULL;
+    decision->excused = false;
     judge->members[index].mend = text_of(fault->mend);
     judge->members[index].error_code = fault->code;
 }
@@ -164,62 +130,124 @@ static void apply_strip(struct judge *judge, size_t index, struct text stripped)
         deny_by_wire(judge, index, wire_fault(WIRE_NO_MEMORY));
 }
 
-static void decide_call(struct judge *judge, size_t index, const struct tool_rules *rules)
+static void take_finding(struct judge *judge, size_t index, const struct call *call)
 {
+    const struct finding *finding = &call->finding;
+    const struct objection *objection = &finding->objection;
     struct member *member = &judge->members[index];
     struct decision *decision = &judge->decisions[index];
+
+    decision->verdict =
+        call_is_violation(call) ? refusal_under(call->rules->settings) : finding->verdict;
+    decision->excused = finding->excused && decision->enforced;
+    decision->enforced &= !finding->excused;
+    decision->rule = objection->rule;
+    decision->pointer = text_clip(objection->pointer, MAX_QUOTED);
+    decision->reason = text_clip(objection->reason, MAX_QUOTED);
+    decision->policy_line = objection->line;
+    decision->preset = objection->preset;
+    decision->retry_after_ms = objection->retry_after_ms;
+    decision->approval_id = objection->approval_id;
+    decision->contract_hash = keep(judge, finding->contract_hash, MAX_QUOTED);
+    member->mend = objection->mend;
+    /* Only a tool's result can say that it is an error. */
+    member->error_code = call->target.kind == TARGET_TOOL ? 0 : JSONRPC_INVALID_PARAMS;
+    if (decision->verdict == VERDICT_STRIP && decision->enforced)
+        apply_strip(judge, index, finding->stripped);
+}
+
+static void decide_call(struct judge *judge, size_t index)
+{
+    const struct judge_request *request = judge->request;
+    struct member *member = &judge->members[index];
+    struct decision *decision = &judge->decisions[index];
+    struct target_rules rules;
     struct call call = {
         .policy = judge->policy,
-        .server = judge->request->server,
-        .catalog = conversation_catalog(judge->request->conversation),
+        .server = request->server,
+        .session = request->session,
         .envelope = &member->envelope,
-        .tool = decision->tool,
-        .rules = rules,
+        .target = member->target,
+        .rules = &rules,
+        .now = request->now,
         /* A batch must not hold up other servers for longer than one call can. */
         .max_steps = MAX(judge->policy->limits.steps / judge->ruling.count, 1),
-        .fixed = decision->enforced ? released_of(judge, member->envelope.message) : 0,
+        .host = &judge->host,
+        .ledger = judge->ledger,
+        .registry = judge->registry,
+        .facts = request->facts,
+        .validator = judge->checker.validator,
+        .memory = &judge->texts,
     };
-    struct finding finding;
 
-    call_check(&judge->checker, &call, &finding);
-    bool violates = finding.verdict == VERDICT_DENY && !finding.too_late_to_strip;
-    decision->verdict = violates ? refusal_under(rules->settings) : finding.verdict;
-    decision->rule = finding.rule;
-    decision->pointer = keep(judge, finding.pointer, MAX_QUOTED);
-    decision->reason = keep(judge, finding.reason, MAX_QUOTED);
-    decision->policy_line = finding.policy_line;
-    decision->contract_hash = keep(judge, finding.contract_hash, MAX_QUOTED);
-    member->mend = keep(judge, finding.mend, MAX_MEND);
-    if (decision->verdict == VERDICT_STRIP && decision->enforced)
-        apply_strip(judge, index, finding.stripped);
+    call.target.hints = member->target.hints = call_hints(&call);
+    policy_target_rules(request->server, &call.target, &rules);
+    decision->enforced = enforces(judge, rules.settings);
+    if (member->envelope.fault) {
+        deny_by_wire(judge, index, member->envelope.fault);
+        decision->verdict = refusal_under(rules.settings);
+        return;
+    }
+    call.fixed = decision->enforced ? released_of(judge, member->envelope.message) : 0;
+    call_check(&judge->checker, &call);
+    if (request->facts->unanswered)
+        return;
+    if (!judge->rehearsing && !call_is_refused(&call))
+        call_commit(&call);
+    if (!judge->rehearsing && judge->policy->capture)
+        decision->captured = capture_describe(&call);
+    take_finding(judge, index, &call);
+}
+
+static struct target target_of(struct judge *judge, const struct envelope *envelope,
+                               const struct decision *decision)
+{
+    if (envelope->method == MCP_METHOD_TOOLS_CALL)
+        return (struct target){ .kind = TARGET_TOOL, .name = decision->tool };
+    if (envelope->method == MCP_METHOD_PROMPTS_GET)
+        return (struct target){ .kind = TARGET_PROMPT, .name = decision->prompt };
+    return (struct target){ .kind = TARGET_RESOURCE,
+                            .name = keep_string(judge, envelope->target, SIZE_MAX) };
 }
 
 static void decide(struct judge *judge, size_t index)
 {
-    const struct envelope *envelope = &judge->members[index].envelope;
+    struct member *member = &judge->members[index];
+    const struct envelope *envelope = &member->envelope;
     const struct judge_request *request = judge->request;
     struct decision *decision = &judge->decisions[index];
-    struct tool_rules rules;
 
     describe(judge, envelope, decision);
-    if (request->frame.hints && request->frame.hints->trailing) {
+    if (decision->is_call)
+        member->target = target_of(judge, envelope, decision);
+    if (request->frame.hints && request->frame.hints->trailing)
         refuse_unreadable(judge, index, wire_fault(WIRE_TRAILING));
-    } else if (envelope->fault && envelope->fault != wire_fault(WIRE_ARGUMENTS)) {
+    else if (envelope->fault && envelope->fault != wire_fault(WIRE_ARGUMENTS))
         refuse_unreadable(judge, index, envelope->fault);
-    } else if (envelope->method != MCP_METHOD_TOOLS_CALL) {
+    else if (!decision->is_call)
         decision->enforced = enforces(judge, request->server->settings);
-    } else if (decision->tool.len == 0) {
+    else if (member->target.name.len == 0)
         refuse_unreadable(judge, index, wire_fault(WIRE_NO_MEMORY));
-    } else {
-        policy_tool_rules(request->server, decision->tool, &rules);
-        decision->enforced = enforces(judge, rules.settings);
-        if (envelope->fault) {
-            deny_by_wire(judge, index, envelope->fault);
-            decision->verdict = refusal_under(rules.settings);
-        } else {
-            decide_call(judge, index, &rules);
-        }
+    else
+        decide_call(judge, index);
+}
+
+/* A member that passes uses up rates and approvals, so a batch must know all of its facts before
+ * the first does. */
+static void decide_all(struct judge *judge)
+{
+    struct facts *facts = judge->request->facts;
+
+    if (judge->ruling.count > 1) {
+        judge->rehearsing = true;
+        for (size_t i = 0; i < judge->ruling.count; i++)
+            decide(judge, i);
+        judge->rehearsing = false;
+        buf_clear(&judge->replacement);
+        facts->closed |= facts->unanswered == 0;
     }
+    for (size_t i = 0; i < judge->ruling.count && !facts->unanswered; i++)
+        decide(judge, i);
 }
 
 /* Reading */
@@ -314,7 +342,8 @@ static void pass_undecided(struct judge *judge)
 {
     for (size_t i = 0; i < judge->ruling.count; i++)
         if (judge->members[i].envelope.is_response)
-            conversation_note_input(judge->request->conversation, &judge->members[i].envelope);
+            conversation_note_input(judge->request->session->conversation,
+                                    &judge->members[i].envelope);
     judge->ruling.count = 0;
 }
 
@@ -329,8 +358,7 @@ static void decide_members(struct judge *judge, const struct json_node *root)
 
     if (judge->request->unproven && !judge->ruling.is_mcp_request)
         pass_undecided(judge);
-    for (size_t i = 0; i < judge->ruling.count; i++)
-        decide(judge, i);
+    decide_all(judge);
 }
 
 static void decide_frame(struct judge *judge)
@@ -438,8 +466,12 @@ static void conclude(struct judge *judge, size_t index)
     struct decision *decision = &judge->decisions[index];
 
     if (!is_refused(decision)) {
-        if (member->envelope.message)
-            conversation_note_input(judge->request->conversation, &member->envelope);
+        const struct judge_request *request = judge->request;
+        if (member->envelope.message) {
+            conversation_note_input(request->session->conversation, &member->envelope);
+            handles_note_request(request->session, request->server, &member->envelope,
+                                 member->target.name.len ? &member->target : NULL);
+        }
         return;
     }
     judge->ruling.kill |= decision->verdict == VERDICT_KILL;
@@ -469,6 +501,11 @@ const struct ruling *judge_message(struct judge *judge, const struct judge_reque
     judge->ruling = (struct ruling){ .decisions = judge->decisions };
 
     decide_frame(judge);
+    if (request->facts->unanswered) {
+        judge->ruling.needs_facts = true;
+        judge->ruling.count = 0;
+        buf_clear(&judge->replacement);
+    }
     replace_refused(judge);
     for (size_t i = 0; i < judge->ruling.count; i++)
         conclude(judge, i);

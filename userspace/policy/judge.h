@@ -1,14 +1,17 @@
 /* The one function from message to decision, shared by `check`, `run` and `agent`. */
 #pragma once
 
-#include "mcp/conversation.h"
 #include "policy/decision.h"
+#include "policy/facts.h"
 #include "policy/policy.h"
+#include "policy/session.h"
 #include "wire/framer.h"
 
 struct judge_request {
     const struct policy_server *server;
-    struct conversation *conversation; /* told of each request that will reach the server */
+    struct session *session; /* told of each request that will reach the server */
+    struct facts *facts;     /* empty at first, and kept until the frame has its ruling */
+    struct moment now;
     struct frame frame;
     size_t released; /* leading bytes that the server already has, which cannot be changed */
     bool not_held;   /* it has run already: judge it, but enforce nothing */
@@ -17,6 +20,8 @@ struct judge_request {
 
 /* Valid until the judge's next use. */
 struct ruling {
+    /* There are new questions in `facts`. Nothing was decided: answer them and ask again. */
+    bool needs_facts;
     const struct decision *decisions; /* one, or one for each member of a batch */
     size_t count;                     /* 0 only under `unproven` */
     bool is_mcp_request;              /* even if malformed, it was meant as one */
@@ -27,11 +32,38 @@ struct ruling {
     bool spoiled; /* refused too late for a well-formed replacement: a strict server may exit */
 };
 
-/* Working memory for one thread, reused so that an allowed call costs no allocation. */
+/* For one thread. It remembers rates, handles, approvals and definitions for all of its sessions,
+ * and reuses its working memory, so that a plain allowed call costs no allocation. */
 struct judge;
-struct judge *judge_new(const struct policy *policy);
+struct judge *judge_new(const struct policy *policy, const struct judge_host *host);
 void judge_free(struct judge *judge);
 DEFINE_AUTO(struct judge *, judge_free)
+
+/* What it remembers is kept. Follow with judge_review() for each session. */
+void judge_set_policy(struct judge *judge, const struct policy *policy);
+
+/* Starts a session that is all zeroes. Returns 0 or -ENOMEM. */
+int judge_begin_session(struct judge *judge, struct session *session);
+void judge_end_session(struct judge *judge, struct session *session);
+
+/* Takes one line that the server wrote. Returns a set of conversation_news. */
+unsigned judge_note_output(struct judge *judge, const struct policy_server *server,
+                           struct session *session, struct moment now, struct text line);
+
+/* Whether the next call may depend on an answer that the server has yet to give, and whether any
+ * line over CONVERSATION_SHORT_LINE could matter. */
+bool session_awaits_output(const struct session *session);
+bool session_wants_long_lines(const struct session *session);
+
+/* Looks over the session's contracts. Call it once the session's party is known, and whenever its
+ * contracts or its entry have changed. */
+void judge_review(struct judge *judge, const struct policy_server *server, struct session *session);
+
+/* Call about once a second. */
+void judge_sweep(struct judge *judge, struct moment now);
+
+void judge_serve_approvals(struct judge *judge, struct moment now, struct text request,
+                           struct buf *reply);
 
 /* Never fails: a message that cannot be judged is refused. */
 const struct ruling *judge_message(struct judge *judge, const struct judge_request *request);

@@ -2,14 +2,19 @@
 
 #include <errno.h>
 
-#include "base/file.h"
 #include "base/glob.h"
 #include "base/log.h"
 #include "base/spelling.h"
-#include "policy/rules.h"
+#include "policy/grammar.h"
 
 #define MAX_POLICY_BYTES (4 * MIB)
 #define DEFAULT_ENTRY "default"
+
+struct cleanup {
+    struct cleanup *next;
+    void (*destroy)(void *object);
+    void *object;
+};
 
 static const struct mcp_limits default_limits = {
     .message_bytes = 16 * MIB,
@@ -37,17 +42,17 @@ bool selector_covers(const struct selector *wide, const struct selector *narrow)
 
 static int read_policy_file(struct policy *policy, const char *path)
 {
-    AUTO(buf_free) struct buf content = { 0 };
+    struct text content = { 0 };
     const struct tree *root = NULL;
 
-    int r = path ? file_read(path, MAX_POLICY_BYTES, &content) : 0;
+    int r = path ? policy_files_read(policy->files, path, MAX_POLICY_BYTES, &content) : 0;
     if (r == 0)
-        r = digest_of(buf_text(&content), &policy->hash);
+        r = digest_of(content, &policy->hash);
     if (r < 0)
         return log_errno(r, "cannot read the policy %s", path ? path : "");
     if (!path)
         return 0;
-    r = tree_parse(path, buf_text(&content), &policy->arena, &root);
+    r = tree_parse(path, content, &policy->arena, &root);
     return r < 0 ? r : policy_read_tree(policy, path, root);
 }
 
@@ -112,69 +117,127 @@ static void set_default(struct setting *setting, unsigned value)
         setting->value = value;
 }
 
-static void apply_defaults(struct policy_server *server, enum mode file_mode,
-                           const struct policy_options *options)
+/* What an entry leaves unsaid comes from the strictest of its presets. */
+static void inherit_from_presets(struct policy_server *server)
 {
-    struct setting *settings = server->settings;
+    for (size_t id = 0; id < SETTING_COUNT; id++) {
+        struct setting *setting = &server->settings[id];
+        bool own = setting->value;
+        for (size_t i = 0; i < server->preset_count && !own; i++)
+            if (server->presets[i]->settings[id].value > setting->value)
+                *setting = server->presets[i]->settings[id];
+    }
+}
 
-    if (options->forced_mode)
-        settings[SETTING_MODE] = (struct setting){ options->forced_mode, 0 };
-    set_default(&settings[SETTING_MODE], file_mode);
+static void apply_modes(struct policy_server *server, enum mode forced)
+{
+    if (forced)
+        server->settings[SETTING_MODE] = (struct setting){ .value = forced };
+    server->enforces = server->settings[SETTING_MODE].value == MODE_ENFORCE;
+    for (struct rule_set *set = server->sets; set < server->sets + TARGET_KINDS; set++) {
+        for (size_t i = 0; i < set->count; i++) {
+            struct setting *mode = &set->rules[i].settings[SETTING_MODE];
+            if (forced)
+                *mode = (struct setting){ 0 };
+            server->enforces |= mode->value == MODE_ENFORCE;
+        }
+    }
+}
+
+static int settle_entry(struct policy *policy, struct policy_server *server,
+                        const struct policy_options *options, enum mode forced)
+{
+    const struct field command_line = { .path = "--preset",
+                                        .arena = &policy->arena,
+                                        .policy = policy };
+    struct setting *settings = server->settings;
+    int r = 0;
+
+    for (size_t i = 0; i < policy->common.preset_count && r == 0; i++)
+        r = server_add_preset(&command_line, server, policy->common.presets[i]->name);
+    for (size_t i = 0; i < options->preset_count && r == 0; i++)
+        r = server_add_preset(&command_line, server, options->presets[i]);
+    inherit_from_presets(server);
+
+    if (!settings[SETTING_MODE].value)
+        settings[SETTING_MODE] = policy->common.settings[SETTING_MODE];
     set_default(&settings[SETTING_MODE], options->default_mode);
     set_default(&settings[SETTING_MODE], MODE_ENFORCE);
     set_default(&settings[SETTING_UNKNOWN_ARGUMENTS], UNKNOWN_ARGUMENTS_DENY);
     set_default(&settings[SETTING_ON_VIOLATION], ON_VIOLATION_DENY);
-    set_default(&server->unknown_contract,
+    set_default(&settings[SETTING_ON_DRIFT], server->pinned ? ON_FINDING_DENY : ON_FINDING_RECORD);
+    set_default(&settings[SETTING_ON_POISONED], ON_FINDING_RECORD);
+    set_default(&settings[SETTING_UNKNOWN_CONTRACT],
                 options->allow_unknown_contracts ? PERMISSION_ALLOW : PERMISSION_DENY);
-    settings[SETTING_PERMISSION] =
-        (struct setting){ server->tools_line ? PERMISSION_DENY : PERMISSION_ALLOW,
-                          server->tools_line };
-
-    server->enforces = settings[SETTING_MODE].value == MODE_ENFORCE;
-    for (size_t i = 0; i < server->tool_count; i++) {
-        struct setting *mode = &server->tools[i].settings[SETTING_MODE];
-        if (options->forced_mode)
-            *mode = (struct setting){ 0 };
-        server->enforces |= mode->value == MODE_ENFORCE;
-    }
+    apply_modes(server, forced);
+    return r;
 }
 
 static int settle_entries(struct policy *policy, const struct policy_options *options)
 {
+    static const enum mode overriding[] = {
+        [OVERRIDE_AUDIT] = MODE_AUDIT, [OVERRIDE_LOCKDOWN] = MODE_ENFORCE
+    };
+    enum mode forced = options->override ? overriding[options->override] : options->forced_mode;
+
     policy->named_fallback.name = policy->unnamed_fallback.name = DEFAULT_ENTRY;
+    int r = settle_entry(policy, &policy->unnamed_fallback, options, MODE_AUDIT);
+    if (r == 0)
+        r = settle_entry(policy, &policy->named_fallback, options, forced);
+    for (size_t i = 0; i < policy->server_count && r == 0; i++)
+        r = settle_entry(policy, &policy->servers[i], options, forced);
+
+    if (r == 0)
+        r = verify_server(policy, &policy->unnamed_fallback);
+    if (r == 0)
+        r = verify_server(policy, &policy->named_fallback);
+    for (size_t i = 0; i < policy->server_count && r == 0; i++)
+        r = verify_server(policy, &policy->servers[i]);
     if (policy->server_count == 0) {
         policy->servers = &policy->named_fallback;
         policy->server_count = 1;
     }
-    int r = options->server ? keep_named_entry(policy, options)
-                            : keep_reachable_entries(policy, options->path);
+    if (r == 0)
+        r = verify_exceptions(policy);
     if (r < 0)
         return r;
-
-    struct policy_options only_audit = *options;
-    only_audit.forced_mode = MODE_AUDIT;
-    apply_defaults(&policy->unnamed_fallback, policy->mode.value, &only_audit);
-    apply_defaults(&policy->named_fallback, policy->mode.value, options);
-    for (size_t i = 0; i < policy->server_count; i++)
-        apply_defaults(&policy->servers[i], policy->mode.value, options);
-    return 0;
+    return options->server ? keep_named_entry(policy, options)
+                           : keep_reachable_entries(policy, options->path);
 }
 
 int policy_load(const struct policy_options *options, struct policy **ret)
 {
+    AUTO(policy_files_free) struct policy_files own_files = { 0 };
     AUTO(policy_freep) struct policy *policy = calloc(1, sizeof(*policy));
     if (!policy)
         return log_errno(-ENOMEM, "cannot load the policy");
 
     policy->limits = default_limits;
+    policy->path = options->path;
+    policy->override = options->override;
+    policy->files = options->files ? options->files : &own_files;
     int r = read_policy_file(policy, options->path);
     if (r == 0)
         r = settle_entries(policy, options);
     for (size_t i = 0; i < options->tools_path_count && r == 0; i++)
         r = policy_read_tools_file(policy, options->tools_paths[i]);
+    policy->files = NULL;
     if (r < 0)
         return r;
     *ret = MOVE(policy);
+    return 0;
+}
+
+int policy_own(struct policy *policy, void (*destroy)(void *object), void *object)
+{
+    struct cleanup *cleanup = arena_alloc(&policy->arena, 1, sizeof(*cleanup));
+
+    if (!cleanup) {
+        destroy(object);
+        return -ENOMEM;
+    }
+    *cleanup = (struct cleanup){ policy->cleanups, destroy, object };
+    policy->cleanups = cleanup;
     return 0;
 }
 
@@ -182,6 +245,9 @@ void policy_free(struct policy *policy)
 {
     if (!policy)
         return;
+    for (const struct cleanup *cleanup = policy->cleanups; cleanup; cleanup = cleanup->next)
+        cleanup->destroy(cleanup->object);
+    table_free(&policy->presets);
     contract_set_free(&policy->known_contracts);
     arena_free(&policy->arena);
     free(policy);
@@ -222,7 +288,7 @@ static bool field_matches(const char *glob, const char *field, size_t size)
     return !glob || glob_matches(glob, (struct text){ field, strnlen(field, size) });
 }
 
-static bool selector_matches(const struct selector *selector, const struct identity *process)
+bool selector_matches(const struct selector *selector, const struct identity *process)
 {
     return (!selector->has_uid || selector->uid == process->uid) &&
            field_matches(selector->exe, process->exe, sizeof(process->exe)) &&
@@ -253,27 +319,4 @@ const char *policy_server_exe_glob(const struct policy_server *server)
 bool policy_server_enforces(const struct policy_server *server)
 {
     return server->enforces;
-}
-
-/* Each setting comes from the most specific glob that has it, and in a tie from the stricter. */
-void policy_tool_rules(const struct policy_server *server, struct text tool, struct tool_rules *ret)
-{
-    size_t ranks[SETTING_COUNT] = { 0 };
-
-    memcpy(ret->settings, server->settings, sizeof(ret->settings));
-    for (size_t i = 0; i < server->tool_count; i++) {
-        const struct tool_rule *rule = &server->tools[i];
-        size_t rank = rule->literal_count + 1;
-        if (!glob_matches(rule->glob, tool))
-            continue;
-        for (size_t id = 0; id < SETTING_COUNT; id++) {
-            unsigned value = rule->settings[id].value;
-            if (!value || rank < ranks[id] ||
-                (rank == ranks[id] && value <= ret->settings[id].value))
-                continue;
-            ret->settings[id] = rule->settings[id];
-            ranks[id] = rank;
-        }
-    }
-    ret->unlisted = server->tools_line && ranks[SETTING_PERMISSION] == 0;
 }

@@ -4,6 +4,7 @@
 #include "base/macro.h"
 #include "base/text.h"
 #include "mcp/bounds.h"
+#include "policy/files.h"
 #include "workload/identity.h"
 
 enum mode {
@@ -12,11 +13,22 @@ enum mode {
     MODE_ENFORCE,
 };
 
+/* What `callgate mode` has put in force. It beats everything else. */
+enum override {
+    OVERRIDE_NONE,
+    OVERRIDE_AUDIT,
+    OVERRIDE_LOCKDOWN,
+};
+
 struct policy_options {
     const char *path;               /* --policy, or NULL */
     const char *server;             /* --server, or NULL */
     const char *const *tools_paths; /* --tools */
     size_t tools_path_count;
+    const char *const *presets; /* --preset */
+    size_t preset_count;
+    struct policy_files *files; /* keeps or supplies what is read; may be NULL */
+    enum override override;
     enum mode forced_mode; /* --mode */
     enum mode default_mode;
     bool allow_unknown_contracts; /* the default of `unknown_contract` */

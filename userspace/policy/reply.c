@@ -45,7 +45,7 @@ static void add_message(struct buf *out, const struct decision *decision, struct
         add_within(&message, decision->tool, TOOL_ROOM);
         buf_add_char(&message, '\'');
     } else {
-        buf_add_string(&message, "message");
+        buf_add_string(&message, decision->is_call ? "request" : "message");
     }
     buf_printf(&message, " (rule %s", decision->rule);
     if (decision->pointer.len) {

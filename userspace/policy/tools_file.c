@@ -1,7 +1,6 @@
 /* The files that --tools names. */
 #include <errno.h>
 
-#include "base/file.h"
 #include "base/log.h"
 #include "mcp/envelope.h"
 #include "policy/rules.h"
@@ -69,14 +68,14 @@ static int add_tools(struct policy *policy, const struct tools_file *file,
 
 int policy_read_tools_file(struct policy *policy, const char *path)
 {
-    AUTO(buf_free) struct buf content = { 0 };
+    struct text content = { 0 };
     AUTO(json_doc_free) struct json_doc doc = { 0 };
     struct json_failure failure;
 
-    int r = file_read(path, CONTRACT_SET_MAX_BYTES, &content);
+    int r = policy_files_read(policy->files, path, CONTRACT_SET_MAX_BYTES, &content);
     if (r < 0)
         return log_errno(r, "cannot read the tools file %s", path);
-    struct tools_file file = { path, text_skip_bom(buf_text(&content)) };
+    struct tools_file file = { path, text_skip_bom(content) };
     if (file.source.len == 0)
         return tree_error(path, 1, "the file is empty; expected a tools/list response");
     if (memchr(file.source.ptr, '\0', MIN(file.source.len, 4)))

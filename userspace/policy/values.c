@@ -6,6 +6,7 @@
 
 #include "base/glob.h"
 #include "base/spelling.h"
+#include "base/timespec.h"
 
 struct field field_of_item(const struct field *parent, const struct tree_item *item)
 {
@@ -88,7 +89,7 @@ int field_read_word(const struct field *field, const char *const *words, struct 
 
     for (unsigned i = 0; words[i]; i++) {
         if (text_is(spelling.wrong, words[i])) {
-            *ret = (struct setting){ i + 1, field->line };
+            *ret = (struct setting){ i + 1, field->line, field->preset };
             return 0;
         }
         spelling_consider(&spelling, text_of(words[i]));
@@ -165,4 +166,67 @@ int field_check_glob(const struct field *field, const char *glob)
     if (glob[len - 1] == '\n')
         return field_error(field, "the glob ends in a line break; write it on one line, in quotes");
     return 0;
+}
+
+int field_read_bool(const struct field *field, bool *ret)
+{
+    static const char *const words[] = { "false", "true", NULL };
+    struct setting word = { 0 };
+
+    int r = field_read_word(field, words, &word);
+    *ret = word.value == 2;
+    return r;
+}
+
+int field_read_duration(const struct field *field, uint64_t *ns)
+{
+    if (parse_duration(field->value->text, ns))
+        return 0;
+    return field_error(field, "'%s' takes a duration, such as 500ms, 30s, 10m, 2h or 7d",
+                       field->name);
+}
+
+int field_read_strings(const struct field *field, struct string_list *ret)
+{
+    const struct tree_item only = { .value = field->value };
+    bool is_list = field->value->kind == TREE_SEQUENCE;
+
+    ret->count = 0;
+    ret->items = arena_alloc(field->arena, is_list ? field->value->count : 1, sizeof(*ret->items));
+    if (!ret->items)
+        return field_error(field, "out of memory");
+    for (const struct tree_item *item = is_list ? field->value->items : &only; item;
+         item = item->next) {
+        if (item->value->kind != TREE_SCALAR)
+            return field_error(field, "'%s' takes a single value, or a list of them", field->name);
+        ret->items[ret->count++] = item->value->text;
+    }
+    return 0;
+}
+
+int field_read_globs(const struct field *field, struct string_list *ret)
+{
+    int r = field_read_strings(field, ret);
+
+    if (r == 0 && ret->count == 0)
+        return field_error(field, "'%s' is empty, and so can never match", field->name);
+    for (size_t i = 0; r == 0 && i < ret->count; i++)
+        r = field_check_glob(field, ret->items[i]);
+    return r;
+}
+
+int field_read_file(const struct field *field, const char *name, size_t limit, const char **path,
+                    struct text *content)
+{
+    AUTO(buf_free) struct buf joined = { 0 };
+    const char *slash = name[0] == '/' ? NULL : strrchr(field->path, '/');
+
+    buf_printf(&joined, "%.*s%s", slash ? (int)(slash + 1 - field->path) : 0, field->path, name);
+    const char *kept = arena_copy(field->arena, buf_text(&joined));
+    if (!kept || joined.failed)
+        return field_error(field, "out of memory");
+    if (path)
+        *path = kept;
+    int r = policy_files_read(field->policy->files, kept, limit, content);
+    return r < 0 ? field_error(field, "cannot read %s: %s", kept, strerror(-r)) : 0;
 }

@@ -11,6 +11,8 @@ struct field {
     const char *name;
     unsigned line;
     const struct tree *value;
+    struct policy *policy;
+    const char *preset; /* that the field is in, or NULL */
 };
 
 /* A key that a mapping may have. Lists of them end with a NULL name. */
@@ -38,3 +40,18 @@ int field_read_number(const struct field *field, uint64_t min, uint64_t max, uin
 int field_read_size(const struct field *field, size_t max, size_t *ret);
 
 int field_check_glob(const struct field *field, const char *glob);
+
+int field_read_bool(const struct field *field, bool *ret);
+int field_read_duration(const struct field *field, uint64_t *ns);
+
+/* A list of single values, or just one. */
+int field_read_strings(const struct field *field, struct string_list *ret);
+
+/* The same, with at least one, and each a well-formed glob. */
+int field_read_globs(const struct field *field, struct string_list *ret);
+
+/* The one way to read a file while a policy loads, since the engine loads it again without access
+ * to any. A relative name is beside the policy file. `content` lasts until the load ends; `path`,
+ * which may be NULL, as long as the policy. */
+int field_read_file(const struct field *field, const char *name, size_t limit, const char **path,
+                    struct text *content);

@@ -41,7 +41,10 @@ int tree_error(const char *path, unsigned line, const char *format, ...)
     va_start(arguments, format);
     vsnprintf(message, sizeof(message), format, arguments);
     va_end(arguments);
-    log_error(0, "%s:%u: %s", path, line, message);
+    if (line)
+        log_error(0, "%s:%u: %s", path, line, message);
+    else
+        log_error(0, "%s: %s", path, message);
     return -EINVAL;
 }
 

@@ -19,8 +19,6 @@
 #define SPIN_NS (150 * NS_PER_US)
 #define MAX_GENERATIONS 64
 
-DEFINE_AUTO(DIR *, closedir)
-
 static int open_cgroup(const char *path)
 {
     AUTO(closep) int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);

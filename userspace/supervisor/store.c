@@ -31,8 +31,6 @@ struct file_job {
     int error;
 };
 
-DEFINE_AUTO(DIR *, closedir)
-
 static int make_directories(const char *path)
 {
     AUTO(freep) char *prefix = strdup(path);

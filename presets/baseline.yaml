@@ -1,0 +1,1 @@
+description: Refuses what no ordinary call contains.

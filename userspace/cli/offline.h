@@ -1,0 +1,30 @@
+/* What the gate would get from a live server and node, for commands that have neither. */
+#pragma once
+
+#include "policy/judge.h"
+#include "json/json.h"
+
+/* All zeroes is a usable one. */
+struct offline {
+    struct buf pins_path;
+    struct service_client *services;
+    struct json_doc doc;
+    struct buf scratch;
+};
+
+void offline_free(struct offline *offline);
+
+/* `path` may be NULL. Logs the cause of a failure. */
+int offline_open_state(struct offline *offline, const char *path);
+
+/* Reads pins from the state directory, and saves and reports nothing. */
+struct judge_host offline_host(struct offline *offline);
+
+/* Answers every open question, resolving paths as this process sees them. */
+void offline_answer(struct offline *offline, struct facts *facts);
+
+/* Whether a line of a transcript is one that the server wrote. */
+bool offline_is_output(struct offline *offline, struct text line);
+
+/* With no process to match: the first entry without `match`, or the only one. Logs a failure. */
+const struct policy_server *offline_choose_entry(const struct policy *policy, const char *path);

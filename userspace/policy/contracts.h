@@ -1,0 +1,25 @@
+/* Checks a tools/call against its contract. Private to this folder. */
+#pragma once
+
+#include "policy/guard.h"
+
+/* Working memory. Start with zeroes and a validator. */
+struct call_checker {
+    struct schema_validator *validator;
+    struct json_doc stripped_doc;
+    struct buf stripped;
+    struct buf pointer;
+    struct buf reason;
+    struct buf mend;
+};
+
+void call_checker_free(struct call_checker *checker);
+
+/* The hints of the call's target, which needs to be filled in no further than its name. */
+unsigned call_hints(const struct call *call);
+
+/* Names the contract in the finding and, unless the call is refused already, checks it. */
+void contracts_check(struct call_checker *checker, struct call *call);
+
+/* Adds a sentence with a permitted tool whose name is close, if the call's tool does not exist. */
+void contracts_suggest_tool(const struct call *call, struct buf *mend);

@@ -1,0 +1,37 @@
+/* The rules that an exception can name. Those of the wire and of a lockdown cannot be excused. */
+#include "policy/rules.h"
+
+// clang-format off
+const char *const policy_rule_ids[] = {
+    "policy.tool_denied", "policy.tool_unlisted", "policy.resource_denied",
+    "policy.resource_unlisted", "policy.prompt_denied", "policy.prompt_unlisted",
+
+    "role.missing", "time.window",
+
+    "contract.unknown", "contract.unknown_tool", "contract.invalid", "contract.drift",
+    "contract.hidden_text", "contract.instructions", "contract.shadow",
+
+    "schema.unknown_argument", "schema.type", "schema.const", "schema.enum", "schema.minimum",
+    "schema.maximum", "schema.exclusiveMinimum", "schema.exclusiveMaximum", "schema.multipleOf",
+    "schema.minLength", "schema.maxLength", "schema.pattern", "schema.minItems", "schema.maxItems",
+    "schema.items", "schema.additionalItems", "schema.unevaluatedItems", "schema.contains",
+    "schema.minContains", "schema.maxContains", "schema.uniqueItems", "schema.required",
+    "schema.dependentRequired", "schema.dependencies", "schema.minProperties",
+    "schema.maxProperties", "schema.propertyNames", "schema.additionalProperties",
+    "schema.unevaluatedProperties", "schema.anyOf", "schema.oneOf", "schema.not", "schema.false",
+    "schema.budget",
+
+    "argument.required", "argument.forbidden", "argument.type", "argument.case", "argument.equals",
+    "argument.one_of", "argument.glob", "argument.regex", "argument.range", "argument.length",
+    "argument.schema", "argument.secret", "argument.shell", "argument.option", "argument.sql",
+    "argument.budget",
+
+    "path.outside", "path.denied", "path.invalid", "path.unresolved",
+
+    "url.invalid", "url.scheme", "url.host", "url.private",
+
+    "handle.unknown", "handle.expired", "order.missing", "order.forbidden", "rate.exceeded",
+    "rate.budget", "service.denied", "service.unavailable", "approval.pending",
+    NULL,
+};
+// clang-format on

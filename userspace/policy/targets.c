@@ -1,0 +1,93 @@
+/* Which of an entry's rules apply to a target, and which of their settings win. */
+#include "base/glob.h"
+#include "policy/rules.h"
+
+static size_t tag_rank(const struct policy_server *server, const char *name, struct text target)
+{
+    const struct policy_server *layer;
+    size_t rank = 0;
+
+    for (size_t i = 0; (layer = server_layer(server, i)); i++)
+        for (const struct tag *tag = layer->tags; tag && tag < layer->tags + layer->tag_count;
+             tag++)
+            for (size_t j = 0; j < tag->globs.count && strcmp(tag->name, name) == 0; j++)
+                if (glob_matches(tag->globs.items[j], target))
+                    rank = MAX(rank, glob_literal_count(tag->globs.items[j]) + 1);
+    return rank;
+}
+
+size_t target_selector_rank(const struct target_selector *selector,
+                            const struct policy_server *server, const struct target *target)
+{
+    if (selector->hint)
+        return (target->hints & selector->hint) != 0;
+    if (selector->tag)
+        return tag_rank(server, selector->tag, target->name);
+    return glob_matches(selector->text, target->name) ? selector->literal_count + 1 : 0;
+}
+
+bool server_defines_tag(const struct policy_server *server, const char *tag)
+{
+    const struct policy_server *layer;
+
+    for (size_t i = 0; (layer = server_layer(server, i)); i++)
+        for (size_t j = 0; j < layer->tag_count; j++)
+            if (strcmp(layer->tags[j].name, tag) == 0)
+                return true;
+    return false;
+}
+
+struct choice {
+    struct setting settings[SETTING_COUNT];
+    size_t ranks[SETTING_COUNT];
+};
+
+/* Each setting comes from the most specific selector that has it, and in a tie from the stricter.
+ * Returns whether any that matches has guards. */
+static bool choose_within(const struct policy_server *server, const struct rule_set *set,
+                          const struct target *target, struct choice *choice)
+{
+    bool has_guards = false;
+
+    for (size_t i = 0; i < set->count; i++) {
+        const struct target_rule *rule = &set->rules[i];
+        size_t rank = target_selector_rank(&rule->selector, server, target);
+        has_guards |= rank && rule->guards;
+        for (size_t id = 0; rank && id < SETTING_COUNT; id++) {
+            unsigned value = rule->settings[id].value;
+            /* A hint may restrict, so it has to be stricter than the default too. */
+            bool contested = rank == choice->ranks[id] || rule->selector.hint;
+            if (!value || rank < choice->ranks[id] ||
+                (contested && value < choice->settings[id].value))
+                continue;
+            choice->settings[id] = rule->settings[id];
+            choice->ranks[id] = rank;
+        }
+    }
+    return has_guards;
+}
+
+void policy_target_rules(const struct policy_server *server, const struct target *target,
+                         struct target_rules *ret)
+{
+    const struct rule_set *own = &server->sets[target->kind];
+    struct choice choice = { 0 };
+
+    memcpy(choice.settings, server->settings, sizeof(choice.settings));
+    choice.settings[SETTING_PERMISSION] =
+        (struct setting){ own->line ? PERMISSION_DENY : PERMISSION_ALLOW, own->line, NULL };
+    ret->has_guards = choose_within(server, own, target, &choice);
+    ret->unlisted = own->line && choice.ranks[SETTING_PERMISSION] == 0;
+
+    /* A preset only restricts, and gives way to an entry that is more specific. */
+    for (size_t i = 0; i < server->preset_count; i++) {
+        struct choice preset = { 0 };
+        ret->has_guards |=
+            choose_within(server, &server->presets[i]->sets[target->kind], target, &preset);
+        for (size_t id = 0; id < SETTING_COUNT; id++)
+            if (preset.settings[id].value > choice.settings[id].value &&
+                preset.ranks[id] >= choice.ranks[id])
+                choice.settings[id] = preset.settings[id];
+    }
+    memcpy(ret->settings, choice.settings, sizeof(ret->settings));
+}

@@ -1,0 +1,16 @@
+/* Finds the file that a path names for some process, without opening it. */
+#pragma once
+
+#include "base/buf.h"
+
+/* How that process sees the file system. */
+struct path_view {
+    int root_fd;
+    const char *cwd;  /* absolute, under that root; NULL if unknown */
+    const char *home; /* likewise */
+};
+
+/* Adds the absolute path, free of symbolic links, `.` and `..`, and following a leading `~`. Parts
+ * that do not exist yet are taken as written. With `clean_first`, each `..` cancels the part before
+ * it before any link is followed, as Node's path.resolve() does. Returns 0 or a negative errno. */
+int path_resolve(const struct path_view *view, struct text path, bool clean_first, struct buf *out);
