@@ -170,6 +170,62 @@ static void test_event_has_no_verdict_and_continues_the_count(UNUSED void **stat
     assert_int_equal(last_seq, 42);
 }
 
+static void test_fields_of_policy_rules(UNUSED void **state)
+{
+    AUTO(buf_free) struct buf line = { 0 };
+    struct decision decision = {
+        .verdict = VERDICT_DENY,
+        .excused = true,
+        .prompt = TEXT("review"),
+        .preset = "strict",
+        .retry_after_ms = 1500,
+        .approval_id = TEXT("a1"),
+        .captured = TEXT("{\"hosts\":{\"/url\":[\"example.com\"]}}"),
+    };
+
+    log_one(&(struct decision_report){ .decision = &decision, .source.workload = "/srv/a.js" },
+            &line);
+    assert_text_contains(buf_text(&line),
+                         "\"enforced\":false,\"excused\":true,\"retry_after_ms\":1500,"
+                         "\"approval_id\":\"a1\",\"prompt\":\"review\","
+                         "\"captured\":{\"hosts\":{\"/url\":[\"example.com\"]}},"
+                         "\"workload\":\"/srv/a.js\",");
+    assert_text_contains(buf_text(&line), "\"preset\":\"strict\"");
+}
+
+static void test_captured_is_whole_or_absent(UNUSED void **state)
+{
+    for (int len = 2000; len <= 4000; len += 2000) {
+        AUTO(buf_free) struct buf captured = { 0 };
+        buf_printf(&captured, "{\"hosts\":\"%*s\"}", len, "");
+        json_auto_t *record = record_of(&(struct decision){ .captured = buf_text(&captured) });
+
+        assert_int_equal(json_object_get(record, "captured") != NULL, len == 2000);
+        assert_int_equal(json_is_true(json_object_get(record, "truncated")), len == 4000);
+    }
+}
+
+static void test_waiting_record_keeps_its_policy_hash(UNUSED void **state)
+{
+    AUTO(buf_free) struct buf log = { 0 };
+    AUTO(closep) int fd = memfd_create("log", MFD_CLOEXEC);
+    AUTO(reporter_freep) struct reporter *reporter = NULL;
+    struct event_report pin = { "pin", "new", .tool = TEXT("read"), .contract_hash = TEXT("c0") };
+
+    assert_int_equal(
+        reporter_new(&(struct reporter_options){ .log_fd = fd, .policy_hash = "old" }, &reporter),
+        0);
+    reporter_event(reporter, &pin);
+    reporter_set_policy_hash(reporter, "new");
+    reporter_event(reporter, &(struct event_report){ .event = "reload", .kind = "ok" });
+    assert_int_equal(reporter_start(reporter), 0);
+    assert_int_equal(reporter_stop(reporter), 0);
+    read_log(fd, &log);
+    assert_text_contains(buf_text(&log),
+                         "\"tool\":\"read\",\"contract_hash\":\"c0\",\"policy_hash\":\"old\"");
+    assert_text_contains(buf_text(&log), "\"kind\":\"ok\",\"policy_hash\":\"new\"");
+}
+
 static void test_any_bytes_make_one_short_json_line(UNUSED void **state)
 {
     char noise[3000], id[1024];
@@ -311,6 +367,66 @@ static void test_stop_gives_up_on_a_reader_that_never_reads(UNUSED void **state)
     close(ends[1]);
 }
 
+/* What a server could still write before it hangs. */
+static size_t fill(int fd)
+{
+    char page[PIPE_BUF];
+    size_t total = 0;
+
+    memset(page, '#', sizeof(page));
+    fcntl(fd, F_SETFL, O_NONBLOCK);
+    for (ssize_t len; (len = write(fd, page, sizeof(page))) > 0;)
+        total += len;
+    return total;
+}
+
+static void flood_stderr_that_nobody_reads(const int ends[2], const struct decision *decision)
+{
+    AUTO(buf_free) struct buf log = { 0 };
+    AUTO(closep) int real_stderr = dup(STDERR_FILENO);
+    AUTO(reporter_freep) struct reporter *reporter = NULL;
+
+    size_t capacity = fill(ends[1]);
+    assert_int_equal(file_read_fd(ends[0], capacity - 1, &log), -EFBIG);
+    buf_clear(&log);
+    dup2(ends[1], STDERR_FILENO);
+    int r = reporter_new(&(struct reporter_options){ .log_fd = ends[1] }, &reporter);
+    dup2(real_stderr, STDERR_FILENO);
+    assert_int_equal(r, 0);
+    assert_int_equal(reporter_start(reporter), 0);
+    report(reporter, decision, 2000);
+    assert_int_equal(reporter_stop(reporter), -ETIMEDOUT);
+
+    size_t room = fill(ends[1]);
+    close(ends[1]);
+    assert_int_equal(file_read_fd(ends[0], 64 * MIB, &log), 0);
+    close(ends[0]);
+    struct tally result = tally((struct text){ log.ptr, log.len - room });
+    assert_true(room >= capacity / 2);
+    assert_true(result.allowed > 0);
+    assert_int_equal(result.allowed + result.lost, 2000);
+}
+
+static void test_half_of_a_stderr_pipe_is_left_to_the_server(UNUSED void **state)
+{
+    char noise[1000];
+    int ends[2];
+
+    /* Records of just over half a page waste the most room. */
+    memset(noise, 'x', sizeof(noise));
+    struct text text = { noise, sizeof(noise) };
+    assert_int_equal(pipe2(ends, O_CLOEXEC), 0);
+    flood_stderr_that_nobody_reads(ends, &(struct decision){ .reason = text, .tool = text });
+}
+
+static void test_half_of_a_stderr_socket_is_left_to_the_server(UNUSED void **state)
+{
+    int ends[2];
+
+    assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends), 0);
+    flood_stderr_that_nobody_reads(ends, &allowed);
+}
+
 static void test_closed_pipe_is_an_error_and_no_signal(UNUSED void **state)
 {
     int ends[2];
@@ -355,6 +471,9 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_decision_has_every_field),
         cmocka_unit_test(test_event_has_no_verdict_and_continues_the_count),
+        cmocka_unit_test(test_fields_of_policy_rules),
+        cmocka_unit_test(test_captured_is_whole_or_absent),
+        cmocka_unit_test(test_waiting_record_keeps_its_policy_hash),
         cmocka_unit_test(test_any_bytes_make_one_short_json_line),
         cmocka_unit_test(test_only_a_valid_traceparent_is_continued),
         cmocka_unit_test(test_each_start_draws_other_ids),
@@ -362,6 +481,8 @@ int main(void)
         cmocka_unit_test(test_stalled_reader_costs_allowed_records_first),
         cmocka_unit_test(test_lossless_log_waits_for_its_reader),
         cmocka_unit_test(test_stop_gives_up_on_a_reader_that_never_reads),
+        cmocka_unit_test(test_half_of_a_stderr_pipe_is_left_to_the_server),
+        cmocka_unit_test(test_half_of_a_stderr_socket_is_left_to_the_server),
         cmocka_unit_test(test_closed_pipe_is_an_error_and_no_signal),
         cmocka_unit_test(test_log_recovers_from_a_full_disk),
     };

@@ -7,6 +7,7 @@ static void set_source(struct entry *entry, const struct report_source *source)
 {
     entry->facts.pid = source->pid;
     entry->texts[ENTRY_SERVER] = text_of(source->server);
+    entry->texts[ENTRY_WORKLOAD] = text_of(source->workload);
     entry->texts[ENTRY_TRANSPORT] = text_of(source->transport);
     entry->texts[ENTRY_CALLER] = text_of(source->caller);
     entry->texts[ENTRY_EXE] = text_of(source->exe);
@@ -23,10 +24,13 @@ struct entry entry_of_decision(const struct decision_report *report, struct trac
             .start_unix_ns = start_known ? report->start_unix_ns : end_ns,
             .end_unix_ns = end_ns,
             .policy_line = decision->policy_line,
+            .retry_after_ms = decision->retry_after_ms,
             .trace = trace,
             .verdict = decision->verdict,
             .enforced = decision->enforced,
+            .excused = decision->excused,
             .server_may_exit = report->server_may_exit,
+            .captured_too_much = decision->captured.len > ENTRY_CAPTURED_MAX,
         },
         .texts = {
             [ENTRY_RULE] = text_of(decision->rule),
@@ -34,12 +38,17 @@ struct entry entry_of_decision(const struct decision_report *report, struct trac
             [ENTRY_REASON] = decision->reason,
             [ENTRY_METHOD] = decision->method,
             [ENTRY_TOOL] = decision->tool,
+            [ENTRY_PROMPT] = decision->prompt,
             [ENTRY_PROTOCOL_VERSION] = decision->protocol_version,
             [ENTRY_CONTRACT_HASH] = decision->contract_hash,
+            [ENTRY_PRESET] = text_of(decision->preset),
+            [ENTRY_APPROVAL_ID] = decision->approval_id,
         },
     };
 
-    /* Neither of these would still be valid once clipped. */
+    /* None of these would still be valid once clipped. */
+    if (!entry.facts.captured_too_much)
+        entry.texts[ENTRY_CAPTURED] = decision->captured;
     if (decision->id.len <= ENTRY_TEXT_MAX)
         entry.texts[ENTRY_ID] = decision->id;
     if (trace_has_parent(&trace) && trace_state_is_usable(decision->tracestate))
@@ -56,6 +65,8 @@ struct entry entry_of_event(const struct event_report *report)
             [ENTRY_EVENT] = text_of(report->event),
             [ENTRY_KIND] = text_of(report->kind),
             [ENTRY_REASON] = text_of(report->reason),
+            [ENTRY_TOOL] = report->tool,
+            [ENTRY_CONTRACT_HASH] = report->contract_hash,
         },
     };
 
@@ -68,7 +79,8 @@ struct text entry_pack(const struct entry *entry, struct entry_storage *storage)
     char *at = mempcpy(storage->bytes, &entry->facts, sizeof(entry->facts));
 
     for (size_t i = 0; i < ENTRY_TEXT_COUNT; i++) {
-        struct text text = text_clip(entry->texts[i], ENTRY_TEXT_MAX);
+        struct text text =
+            text_clip(entry->texts[i], i == ENTRY_CAPTURED ? ENTRY_CAPTURED_MAX : ENTRY_TEXT_MAX);
         at = mempcpy(at, &(uint16_t){ text.len }, sizeof(uint16_t));
         if (text.len)
             at = mempcpy(at, text.ptr, text.len);

@@ -12,11 +12,17 @@ enum entry_text {
     ENTRY_REASON,
     ENTRY_METHOD,
     ENTRY_TOOL,
+    ENTRY_PROMPT,
     ENTRY_ID,
     ENTRY_PROTOCOL_VERSION,
     ENTRY_TRACESTATE,
     ENTRY_CONTRACT_HASH,
+    ENTRY_POLICY_HASH,
+    ENTRY_PRESET,
+    ENTRY_APPROVAL_ID,
+    ENTRY_CAPTURED,
     ENTRY_SERVER,
+    ENTRY_WORKLOAD,
     ENTRY_TRANSPORT,
     ENTRY_CALLER,
     ENTRY_EXE,
@@ -24,17 +30,21 @@ enum entry_text {
 };
 
 #define ENTRY_TEXT_MAX 1024
+#define ENTRY_CAPTURED_MAX 2560
 
 struct entry_facts {
     uint64_t start_unix_ns;
     uint64_t end_unix_ns;
     uint64_t count;
+    uint64_t retry_after_ms;
     pid_t pid;
     unsigned policy_line;
     struct trace_context trace;
     uint8_t verdict;
     bool enforced;
+    bool excused;
     bool server_may_exit;
+    bool captured_too_much; /* so it was left out */
 };
 
 /* The texts are borrowed, from the report or from the packed bytes. */
@@ -44,13 +54,14 @@ struct entry {
 };
 
 struct entry_storage {
-    char bytes[sizeof(struct entry_facts) + ENTRY_TEXT_COUNT * (sizeof(uint16_t) + ENTRY_TEXT_MAX)];
+    char bytes[sizeof(struct entry_facts) + ENTRY_TEXT_COUNT * (sizeof(uint16_t) + ENTRY_TEXT_MAX) +
+               ENTRY_CAPTURED_MAX];
 };
 
 struct entry entry_of_decision(const struct decision_report *report, struct trace_context trace);
 struct entry entry_of_event(const struct event_report *report);
 
-/* Clips each text to ENTRY_TEXT_MAX. The result points into `storage`. */
+/* Clips each text to its maximum. The result points into `storage`. */
 struct text entry_pack(const struct entry *entry, struct entry_storage *storage);
 struct entry entry_unpack(struct text packed);
 

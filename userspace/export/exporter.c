@@ -18,7 +18,6 @@
 
 struct exporter {
     struct otlp_config config;
-    struct record_origin origin;
     struct record_log *log;
     struct queue *queue;
     bool lossless;
@@ -40,13 +39,12 @@ struct exporter {
 
 DEFINE_AUTO(struct exporter *, exporter_free)
 
-int exporter_new(struct record_log *log, const struct record_origin *origin, bool lossless,
-                 struct exporter **ret)
+int exporter_new(struct record_log *log, bool lossless, struct exporter **ret)
 {
     AUTO(exporter_freep) struct exporter *exporter = malloc(sizeof(*exporter));
     if (!exporter)
         return log_errno(-ENOMEM, "cannot set up span export");
-    *exporter = (struct exporter){ .origin = *origin, .log = log, .lossless = lossless };
+    *exporter = (struct exporter){ .log = log, .lossless = lossless };
 
     int r = otlp_config_load(&exporter->config);
     if (r < 0)
@@ -76,7 +74,7 @@ static void report_drop(struct exporter *exporter, uint64_t count, const char *r
         return;
     /* If the log has no room either, the next gap record carries this count too. */
     exporter->unreported += count;
-    if (record_log_add_gap(exporter->log, "span.lost", reason, exporter->unreported))
+    if (record_log_add_lost_spans(exporter->log, reason, exporter->unreported))
         exporter->unreported = 0;
     if (!exporter->warned_of_drops && worker_can_warn()) {
         log_warning("spans are being dropped: %s", reason);
@@ -164,8 +162,7 @@ static void export_batch(struct exporter *exporter)
     size_t count = queue_take(exporter->queue, exporter->config.batch_spans, &exporter->batch);
 
     buf_clear(&exporter->request);
-    span_add_request(&exporter->request, buf_text(&exporter->batch), &exporter->config.resource,
-                     &exporter->origin);
+    span_add_request(&exporter->request, buf_text(&exporter->batch), &exporter->config.resource);
     if (exporter->batch.failed || exporter->request.failed) {
         report_drop(exporter, count, "out of memory");
         return;

@@ -7,8 +7,7 @@ struct exporter;
 
 /* Reads the OTEL_* variables; `*ret` is NULL if they leave export off. Borrows `log`, which takes
  * the gap records. Logs the cause of a failure. */
-int exporter_new(struct record_log *log, const struct record_origin *origin, bool lossless,
-                 struct exporter **ret);
+int exporter_new(struct record_log *log, bool lossless, struct exporter **ret);
 int exporter_start(struct exporter *exporter);
 void exporter_add(struct exporter *exporter, struct text packed_entry, enum queue_claim claim);
 

@@ -4,6 +4,9 @@
 
 #include "base/clock.h"
 
+/* While texts are cut no shorter than this, `captured` keeps its place in the line. */
+#define SHORTEST_BESIDE_CAPTURED 256
+
 struct line {
     struct buf *out;
     size_t text_limit;
@@ -81,6 +84,7 @@ static void open_with_time(struct line *line, uint64_t time_ns)
 static void add_source(struct line *line, const struct entry *entry)
 {
     add_text(line, "server", entry->texts[ENTRY_SERVER]);
+    add_text(line, "workload", entry->texts[ENTRY_WORKLOAD]);
     add_nonzero(line, "pid", MAX(entry->facts.pid, 0));
     add_text(line, "exe", entry->texts[ENTRY_EXE]);
     add_text(line, "transport", entry->texts[ENTRY_TRANSPORT]);
@@ -93,7 +97,9 @@ static void add_event(struct line *line, const struct entry *entry)
     add_text(line, "kind", entry->texts[ENTRY_KIND]);
     add_text(line, "reason", entry->texts[ENTRY_REASON]);
     add_nonzero(line, "count", entry->facts.count);
+    add_text(line, "tool", entry->texts[ENTRY_TOOL]);
     add_source(line, entry);
+    add_text(line, "contract_hash", entry->texts[ENTRY_CONTRACT_HASH]);
 }
 
 static void add_decision(struct line *line, const struct entry *entry)
@@ -102,33 +108,40 @@ static void add_decision(struct line *line, const struct entry *entry)
 
     add_text(line, "verdict", text_of(verdict_name(facts->verdict)));
     add_bool(line, "enforced", facts->enforced);
+    if (facts->excused)
+        add_bool(line, "excused", true);
     add_text(line, "rule", entry->texts[ENTRY_RULE]);
     add_text(line, "pointer", entry->texts[ENTRY_POINTER]);
     add_text(line, "reason", entry->texts[ENTRY_REASON]);
+    add_nonzero(line, "retry_after_ms", facts->retry_after_ms);
+    add_text(line, "approval_id", entry->texts[ENTRY_APPROVAL_ID]);
     if (facts->server_may_exit)
         add_bool(line, "server_may_exit", true);
     add_text(line, "method", entry->texts[ENTRY_METHOD]);
     add_text(line, "tool", entry->texts[ENTRY_TOOL]);
+    add_text(line, "prompt", entry->texts[ENTRY_PROMPT]);
     add_source_text(line, "id", entry->texts[ENTRY_ID]);
+    if (line->text_limit >= SHORTEST_BESIDE_CAPTURED)
+        add_source_text(line, "captured", entry->texts[ENTRY_CAPTURED]);
     add_source(line, entry);
     add_hex(line, "trace_id", facts->trace.trace_id, sizeof(facts->trace.trace_id));
     add_hex(line, "span_id", facts->trace.span_id, sizeof(facts->trace.span_id));
     add_number(line, "hold_us", (facts->end_unix_ns - facts->start_unix_ns) / NS_PER_US);
     add_text(line, "contract_hash", entry->texts[ENTRY_CONTRACT_HASH]);
+    add_text(line, "preset", entry->texts[ENTRY_PRESET]);
     add_nonzero(line, "policy_line", facts->policy_line);
 }
 
-static void add_line(struct line *line, const struct entry *entry, uint64_t seq,
-                     const struct record_origin *origin)
+static void add_line(struct line *line, const struct entry *entry, uint64_t seq, const char *node)
 {
     open_with_time(line, entry->facts.end_unix_ns);
     if (entry_is_event(entry))
         add_event(line, entry);
     else
         add_decision(line, entry);
-    add_text(line, "policy_hash", text_of(origin->policy_hash));
-    add_text(line, "node", text_of(origin->node));
-    if (line->text_limit < ENTRY_TEXT_MAX)
+    add_text(line, "policy_hash", entry->texts[ENTRY_POLICY_HASH]);
+    add_text(line, "node", text_of(node));
+    if (line->text_limit < ENTRY_TEXT_MAX || entry->facts.captured_too_much)
         add_bool(line, "truncated", true);
     add_number(line, "seq", seq);
     add_number(line, "v", RECORD_FORMAT_VERSION);
@@ -137,15 +150,14 @@ static void add_line(struct line *line, const struct entry *entry, uint64_t seq,
 
 /* Escapes can grow a text sixfold, and only a write of up to PIPE_BUF bytes is sure to stay in one
  * piece on a pipe that others write to as well. */
-void record_add(struct buf *out, const struct entry *entry, uint64_t seq,
-                const struct record_origin *origin)
+void record_add(struct buf *out, const struct entry *entry, uint64_t seq, const char *node)
 {
     struct line line = { out, ENTRY_TEXT_MAX };
     size_t start = out->len;
 
     do {
         buf_truncate(out, start);
-        add_line(&line, entry, seq, origin);
+        add_line(&line, entry, seq, node);
         line.text_limit /= 2;
     } while (out->len - start > PIPE_BUF);
 }

@@ -6,12 +6,5 @@
 
 #define RECORD_FORMAT_VERSION 1
 
-/* What every record and span of one process has in common. */
-struct record_origin {
-    char node[256];
-    char policy_hash[128];
-};
-
 /* Adds one line with its LF, of at most PIPE_BUF bytes. */
-void record_add(struct buf *out, const struct entry *entry, uint64_t seq,
-                const struct record_origin *origin);
+void record_add(struct buf *out, const struct entry *entry, uint64_t seq, const char *node);

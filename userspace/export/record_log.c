@@ -2,34 +2,34 @@
 
 #include <errno.h>
 #include <limits.h>
-#include <poll.h>
 #include <stdatomic.h>
-#include <sys/stat.h>
+#include <sys/utsname.h>
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "export/outlet.h"
 #include "export/worker.h"
 
 #define QUEUE_LIMITS ((struct queue_limits){ .items = 32768, .bytes = 8 * MIB })
 #define BATCH_RECORDS 256
 #define LINGER_NS (5 * NS_PER_MS)
-#define STALL_CHECK_MS 100
 #define FLUSH_NS (2 * NS_PER_S)
 #define JOIN_GRACE_NS NS_PER_S
 #define FAR_FUTURE_NS (QUEUE_NO_DEADLINE / 2)
 #define GAP_KIND "record.lost"
 
-/* A formatted record, and how many go unreported if it is lost: itself, and any that it reports. */
+/* A formatted record, and how many lost ones it reports, which are unreported again if it is lost.
+ */
 struct line {
     size_t end;
-    uint64_t weight;
+    uint64_t reported;
 };
 
 struct record_log {
     struct queue *queue;
-    struct record_origin origin;
-    int fd;
-    bool is_file;
+    struct metrics *metrics;
+    struct outlet outlet;
+    char node[256];
     bool lossless;
     bool running;
     pthread_t thread;
@@ -41,24 +41,38 @@ struct record_log {
     struct buf batch;
     struct buf text;
     struct line lines[BATCH_RECORDS];
+    char policy_hash[POLICY_HASH_SIZE]; /* the latest seen, for records of our own */
     uint64_t unreported;
     bool gap_queued;
     bool line_torn;
+    bool parting; /* only the count of what was lost is left to write */
 };
 
-struct record_log *record_log_new(const struct reporter_options *options,
-                                  const struct record_origin *origin)
+static void name_node(struct record_log *log)
+{
+    struct utsname system = { 0 };
+    const char *node = getenv("NODE_NAME");
+
+    if (!node || !*node) {
+        uname(&system);
+        node = system.nodename;
+    }
+    snprintf(log->node, sizeof(log->node), "%s", node);
+}
+
+struct record_log *record_log_new(const struct reporter_options *options)
 {
     struct record_log *log = calloc(1, sizeof(*log));
-    struct stat status;
 
     if (!log)
         return NULL;
     log->owners = 1;
-    log->fd = options->log_fd;
-    log->is_file = fstat(log->fd, &status) == 0 && S_ISREG(status.st_mode);
+    log->metrics = options->metrics;
+    log->outlet = outlet_of(options->log_fd, !options->lossless);
     log->lossless = options->lossless;
-    log->origin = *origin;
+    name_node(log);
+    snprintf(log->policy_hash, sizeof(log->policy_hash), "%s",
+             options->policy_hash ? options->policy_hash : "");
     log->queue = queue_new(QUEUE_LIMITS, options->last_seq);
     if (log->queue)
         return log;
@@ -81,14 +95,22 @@ void record_log_add(struct record_log *log, struct text packed_entry, enum queue
     queue_push(log->queue, packed_entry, claim);
 }
 
-bool record_log_add_gap(struct record_log *log, const char *kind, const char *reason,
-                        uint64_t count)
+static bool add_gap(struct record_log *log, const char *kind, const char *reason, uint64_t count)
 {
     struct event_report gap = { .event = "gap", .kind = kind, .reason = reason, .count = count };
     struct entry entry = entry_of_event(&gap);
     struct entry_storage storage;
 
     return queue_push(log->queue, entry_pack(&entry, &storage), QUEUE_IMPORTANT);
+}
+
+bool record_log_add_lost_spans(struct record_log *log, const char *reason, uint64_t count)
+{
+    bool queued = add_gap(log, "span.lost", reason, count);
+
+    if (queued && log->metrics)
+        metrics_count_lost_spans(log->metrics, count);
+    return queued;
 }
 
 static const char *describe_loss(int error)
@@ -107,6 +129,8 @@ static void note_failure(struct record_log *log, int error)
 static void note_loss(struct record_log *log, uint64_t count, int error)
 {
     log->unreported += count;
+    if (log->metrics)
+        metrics_count_lost_records(log->metrics, count);
     if (count)
         note_failure(log, error);
 }
@@ -121,13 +145,12 @@ static bool is_out_of_time(const struct record_log *log)
     return monotonic_ns() >= queue_close_deadline(log->queue);
 }
 
-/* The descriptor is shared with others, so it cannot be made non-blocking. */
-static int wait_for_room(struct record_log *log)
+static int wait_for_room(struct record_log *log, size_t len)
 {
-    struct pollfd stream = { .fd = log->fd, .events = POLLOUT };
-
-    while (!is_out_of_time(log)) {
-        if (log->is_file || poll(&stream, 1, STALL_CHECK_MS) != 0)
+    if (log->parting)
+        return outlet_is_writable(&log->outlet) ? 0 : -ETIMEDOUT;
+    for (unsigned attempt = 0; !is_out_of_time(log); attempt++) {
+        if (outlet_wait(&log->outlet, len, attempt))
             return 0;
         note_overflow(log);
     }
@@ -138,10 +161,10 @@ static int wait_for_room(struct record_log *log)
 static int write_up_to(struct record_log *log, size_t *done, size_t end)
 {
     while (*done < end) {
-        int r = wait_for_room(log);
+        int r = wait_for_room(log, end - *done);
         if (r < 0)
             return r;
-        ssize_t len = write(log->fd, log->text.ptr + *done, end - *done);
+        ssize_t len = write(log->outlet.fd, log->text.ptr + *done, end - *done);
         if (len < 0 && (errno == EINTR || errno == EAGAIN))
             continue;
         if (len <= 0)
@@ -154,7 +177,7 @@ static int write_up_to(struct record_log *log, size_t *done, size_t end)
 
 static int write_lines(struct record_log *log, size_t count, size_t *done)
 {
-    size_t chunk_limit = log->is_file ? SIZE_MAX : PIPE_BUF;
+    size_t chunk_limit = log->outlet.kind == OUTLET_FILE ? SIZE_MAX : PIPE_BUF;
 
     for (size_t i = 0; i < count; i++) {
         if (i + 1 < count && log->lines[i + 1].end - *done <= chunk_limit)
@@ -164,6 +187,16 @@ static int write_lines(struct record_log *log, size_t count, size_t *done)
             return r;
     }
     return 0;
+}
+
+static void track_policy_hash(struct record_log *log, struct entry *entry)
+{
+    struct text *hash = &entry->texts[ENTRY_POLICY_HASH];
+
+    if (hash->len == 0)
+        *hash = text_of(log->policy_hash);
+    else if (!text_is(*hash, log->policy_hash))
+        snprintf(log->policy_hash, sizeof(log->policy_hash), "%.*s", TEXT_ARGS(*hash));
 }
 
 static void format_lines(struct record_log *log, size_t count)
@@ -178,8 +211,9 @@ static void format_lines(struct record_log *log, size_t count)
         struct entry entry = entry_unpack(item.bytes);
         bool is_own_gap = text_is(entry.texts[ENTRY_KIND], GAP_KIND);
 
-        record_add(&log->text, &entry, item.number, &log->origin);
-        log->lines[i] = (struct line){ log->text.len, 1 + (is_own_gap ? entry.facts.count : 0) };
+        track_policy_hash(log, &entry);
+        record_add(&log->text, &entry, item.number, log->node);
+        log->lines[i] = (struct line){ log->text.len, is_own_gap ? entry.facts.count : 0 };
         if (is_own_gap)
             log->gap_queued = false;
     }
@@ -198,9 +232,12 @@ static bool write_batch(struct record_log *log)
     }
     format_lines(log, count);
     int r = log->text.failed ? -ENOMEM : write_lines(log, count, &done);
-    for (size_t i = 0; r < 0 && i < count; i++)
-        if (done == 0 || log->lines[i].end > done)
-            note_loss(log, log->lines[i].weight, r);
+    for (size_t i = 0; r < 0 && i < count; i++) {
+        if (done == 0 || log->lines[i].end > done) {
+            note_loss(log, 1, r);
+            log->unreported += log->lines[i].reported;
+        }
+    }
     return r == 0;
 }
 
@@ -209,7 +246,7 @@ static void queue_gap(struct record_log *log)
     note_overflow(log);
     if (log->unreported == 0 || log->gap_queued)
         return;
-    log->gap_queued = record_log_add_gap(log, GAP_KIND, describe_loss(log->error), log->unreported);
+    log->gap_queued = add_gap(log, GAP_KIND, describe_loss(log->error), log->unreported);
     if (log->gap_queued)
         log->unreported = 0;
 }
@@ -224,12 +261,12 @@ static void *run(void *context)
         /* While records keep coming, the timer collects them and nobody has to wake us. */
         queue_wait(log->queue, BATCH_RECORDS, monotonic_ns() + LINGER_NS);
     }
-    if (!is_out_of_time(log)) {
-        queue_gap(log);
+    /* Out of time, a batch is only counted. */
+    while (queue_wait(log->queue, 1, 0) > 0)
         write_batch(log);
-    } else if (queue_wait(log->queue, 1, 0) > 0) {
-        note_failure(log, -ETIMEDOUT);
-    }
+    log->parting = is_out_of_time(log);
+    queue_gap(log);
+    write_batch(log);
     release(log);
     return NULL;
 }

@@ -7,15 +7,13 @@
 
 struct record_log;
 
-/* Copies what it needs of both arguments. NULL on failure. */
-struct record_log *record_log_new(const struct reporter_options *options,
-                                  const struct record_origin *origin);
+/* Copies what it needs of the options. NULL on failure. */
+struct record_log *record_log_new(const struct reporter_options *options);
 int record_log_start(struct record_log *log);
 
 /* Both may be called from any thread. */
 void record_log_add(struct record_log *log, struct text packed_entry, enum queue_claim claim);
-bool record_log_add_gap(struct record_log *log, const char *kind, const char *reason,
-                        uint64_t count);
+bool record_log_add_lost_spans(struct record_log *log, const char *reason, uint64_t count);
 
 /* As reporter_stop(). */
 int record_log_stop(struct record_log *log);

@@ -5,6 +5,8 @@
 
 #include "policy/decision.h"
 
+#define POLICY_HASH_SIZE 128 /* ample, with its NUL */
+
 /* Where something happened. Any field may be NULL or 0. */
 struct report_source {
     const char *server; /* the policy entry */

@@ -1,7 +1,6 @@
 #include "export/reporter.h"
 
 #include <errno.h>
-#include <sys/utsname.h>
 
 #include "base/log.h"
 #include "export/exporter.h"
@@ -12,38 +11,24 @@ struct reporter {
     struct record_log *log;
     struct exporter *exporter; /* NULL while export is off */
     bool lossless;
+    char policy_hash[POLICY_HASH_SIZE];
     struct trace_random random;
     struct entry_storage storage;
 };
 
-static struct record_origin find_origin(const char *policy_hash)
-{
-    struct record_origin origin;
-    struct utsname system = { 0 };
-    const char *node = getenv("NODE_NAME");
-
-    if (!node || !*node) {
-        uname(&system);
-        node = system.nodename;
-    }
-    snprintf(origin.node, sizeof(origin.node), "%s", node);
-    snprintf(origin.policy_hash, sizeof(origin.policy_hash), "%s", policy_hash ? policy_hash : "");
-    return origin;
-}
-
 int reporter_new(const struct reporter_options *options, struct reporter **ret)
 {
     AUTO(reporter_freep) struct reporter *reporter = calloc(1, sizeof(*reporter));
-    struct record_origin origin = find_origin(options->policy_hash);
 
     if (reporter)
-        reporter->log = record_log_new(options, &origin);
+        reporter->log = record_log_new(options);
     if (!reporter || !reporter->log)
         return log_errno(-ENOMEM, "cannot set up the log");
-    int r = exporter_new(reporter->log, &origin, options->lossless, &reporter->exporter);
+    int r = exporter_new(reporter->log, options->lossless, &reporter->exporter);
     if (r < 0)
         return r;
     reporter->lossless = options->lossless;
+    reporter_set_policy_hash(reporter, options->policy_hash);
     *ret = MOVE(reporter);
     return 0;
 }
@@ -58,6 +43,19 @@ int reporter_start(struct reporter *reporter)
     return reporter->exporter ? exporter_start(reporter->exporter) : 0;
 }
 
+void reporter_set_policy_hash(struct reporter *reporter, const char *policy_hash)
+{
+    snprintf(reporter->policy_hash, sizeof(reporter->policy_hash), "%s",
+             policy_hash ? policy_hash : "");
+}
+
+/* The hash travels with the entry, since the policy may change while that waits in a queue. */
+static struct text pack(struct reporter *reporter, struct entry *entry)
+{
+    entry->texts[ENTRY_POLICY_HASH] = text_of(reporter->policy_hash);
+    return entry_pack(entry, &reporter->storage);
+}
+
 static enum queue_claim claim_for(const struct reporter *reporter, bool important)
 {
     if (reporter->lossless)
@@ -69,7 +67,7 @@ void reporter_decision(struct reporter *reporter, const struct decision_report *
 {
     struct trace_context trace = trace_start_span(&reporter->random, report->decision->traceparent);
     struct entry entry = entry_of_decision(report, trace);
-    struct text packed = entry_pack(&entry, &reporter->storage);
+    struct text packed = pack(reporter, &entry);
     enum queue_claim claim = claim_for(reporter, report->decision->verdict != VERDICT_ALLOW);
 
     record_log_add(reporter->log, packed, claim);
@@ -81,8 +79,7 @@ void reporter_event(struct reporter *reporter, const struct event_report *report
 {
     struct entry entry = entry_of_event(report);
 
-    record_log_add(reporter->log, entry_pack(&entry, &reporter->storage),
-                   claim_for(reporter, true));
+    record_log_add(reporter->log, pack(reporter, &entry), claim_for(reporter, true));
 }
 
 int reporter_stop(struct reporter *reporter)

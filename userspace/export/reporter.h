@@ -3,13 +3,14 @@
 #pragma once
 
 #include "base/macro.h"
-#include "export/report.h"
+#include "export/metrics.h"
 
 struct reporter_options {
     int log_fd; /* borrowed */
     const char *policy_hash;
     bool lossless;      /* wait for a slow log or collector instead, as `check` can afford to */
     uint64_t *last_seq; /* where to count records if that must outlive this process, or NULL */
+    struct metrics *metrics; /* where to count lost records and spans as well, or NULL */
 };
 
 struct reporter;

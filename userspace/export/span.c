@@ -46,7 +46,6 @@ enum {
 
 struct encoder {
     struct buf *out;
-    const struct record_origin *origin;
     struct buf scratch;
     struct json_doc id;
 };
@@ -103,13 +102,16 @@ static void add_identity(struct buf *out, const struct entry *entry)
     proto_add_fixed32(out, SPAN_FLAGS, flags);
 }
 
+/* A resource's URI is a value, so its span is named by the method alone. */
 static void add_name(struct encoder *encoder, const struct entry *entry)
 {
+    struct text target = entry->texts[is_tool_call(entry) ? ENTRY_TOOL : ENTRY_PROMPT];
+
     buf_clear(&encoder->scratch);
     buf_add_text(&encoder->scratch, or_other(entry->texts[ENTRY_METHOD]));
-    if (is_tool_call(entry) && entry->texts[ENTRY_TOOL].len) {
+    if (target.len) {
         buf_add_char(&encoder->scratch, ' ');
-        buf_add_text(&encoder->scratch, entry->texts[ENTRY_TOOL]);
+        buf_add_text(&encoder->scratch, target);
     }
     proto_add_string(encoder->out, SPAN_NAME, buf_text(&encoder->scratch));
 }
@@ -135,6 +137,7 @@ static void add_conventional_attributes(struct encoder *encoder, const struct en
         add_text(out, "gen_ai.operation.name", TEXT("execute_tool"));
         add_text(out, "gen_ai.tool.name", entry->texts[ENTRY_TOOL]);
     }
+    add_text(out, "gen_ai.prompt.name", entry->texts[ENTRY_PROMPT]);
     add_request_id(encoder, entry->texts[ENTRY_ID]);
     add_text(out, "mcp.protocol.version", entry->texts[ENTRY_PROTOCOL_VERSION]);
     if (text_is(entry->texts[ENTRY_TRANSPORT], "stdio"))
@@ -153,9 +156,16 @@ static void add_own_attributes(struct encoder *encoder, const struct entry *entr
     add_text(out, "callgate.rule", entry->texts[ENTRY_RULE]);
     add_text(out, "callgate.pointer", entry->texts[ENTRY_POINTER]);
     add_text(out, "callgate.server", entry->texts[ENTRY_SERVER]);
+    add_text(out, "callgate.workload", entry->texts[ENTRY_WORKLOAD]);
     add_text(out, "callgate.caller", entry->texts[ENTRY_CALLER]);
     add_text(out, "callgate.contract_hash", entry->texts[ENTRY_CONTRACT_HASH]);
-    add_text(out, "callgate.policy_hash", text_of(encoder->origin->policy_hash));
+    add_text(out, "callgate.policy_hash", entry->texts[ENTRY_POLICY_HASH]);
+    add_text(out, "callgate.preset", entry->texts[ENTRY_PRESET]);
+    add_text(out, "callgate.approval_id", entry->texts[ENTRY_APPROVAL_ID]);
+    if (entry->facts.retry_after_ms)
+        add_scalar(out, "callgate.retry_after_ms", ANY_VALUE_INT, entry->facts.retry_after_ms);
+    if (entry->facts.excused)
+        add_scalar(out, "callgate.excused", ANY_VALUE_BOOL, true);
     if (entry->facts.policy_line)
         add_scalar(out, "callgate.policy_line", ANY_VALUE_INT, entry->facts.policy_line);
     if (entry->facts.server_may_exit)
@@ -209,10 +219,9 @@ static void add_scope(struct buf *out)
     proto_close(out, scope);
 }
 
-void span_add_request(struct buf *out, struct text batch, const struct table *resource,
-                      const struct record_origin *origin)
+void span_add_request(struct buf *out, struct text batch, const struct table *resource)
 {
-    struct encoder encoder = { .out = out, .origin = origin };
+    struct encoder encoder = { .out = out };
 
     size_t resource_spans = proto_open(out, REQUEST_RESOURCE_SPANS);
     add_resource(out, resource);
