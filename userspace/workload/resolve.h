@@ -14,3 +14,7 @@ struct path_view {
  * that do not exist yet are taken as written. With `clean_first`, each `..` cancels the part before
  * it before any link is followed, as Node's path.resolve() does. Returns 0 or a negative errno. */
 int path_resolve(const struct path_view *view, struct text path, bool clean_first, struct buf *out);
+
+/* Writes `path` to `out` as if it were absolute, without `.`, `..` or repeated slashes, and looks
+ * at no file. `out` needs `path.len + 1` bytes and is not terminated. Returns the length. */
+size_t path_clean(struct text path, char *out);
