@@ -1,0 +1,25 @@
+/* One spelling for all spellings of a host, and how far from the public internet it is. */
+#pragma once
+
+#include "base/text.h"
+
+#define URL_MAX_HOST 256
+
+enum url_reach {
+    URL_PUBLIC,
+    URL_PRIVATE,  /* loopback, local, reserved, or no host at all */
+    URL_METADATA, /* a cloud's metadata service, or IPv4 link-local like most of them */
+};
+
+struct url_host {
+    /* In lower case with no final dot; an address as inet_ntop() writes it, without brackets. */
+    char name[URL_MAX_HOST];
+    char embedded[sizeof("255.255.255.255")]; /* the IPv4 address that an IPv6 one leads to */
+    enum url_reach reach;
+};
+
+/* NULL, or a static reason why parsers would disagree on it; `host` is then a browser's reading. */
+const char *url_host_parse(struct text text, struct url_host *host);
+
+/* Takes one byte, or one percent-encoded byte, off the front of a text that is not empty. */
+uint8_t url_take_byte(struct text *text);
