@@ -1,0 +1,18 @@
+/* The credentials that are recognised: each by a fixed mark, and then by what follows it. */
+#pragma once
+
+#include "base/text.h"
+
+struct secret_format {
+    const char *kind;
+    const char *mark;
+    /* Given all that follows the mark, returns the part that is secret, or nothing. Where it finds
+     * nothing it has read a bounded number of bytes, which keeps a scan linear. */
+    struct text (*find)(const struct secret_format *format, struct text rest);
+    unsigned least;          /* characters after the mark */
+    const char *punctuation; /* that they may include, besides letters and digits */
+    bool is_label;           /* the mark is no part of the secret, and has any case */
+};
+
+extern const struct secret_format secret_formats[];
+extern const size_t secret_format_count;
