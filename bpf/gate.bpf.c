@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR Apache-2.0
 /* The entry points of the gate's probes. docs/design.md follows a call through them. */
+#include "holes.h"
 #include "reads.h"
 #include "writes.h"
 
@@ -35,16 +36,15 @@ int on_sys_exit(__u64 *arguments)
             end_write(regs, layout, result);
         return 0;
     }
+    if (number == __NR_kill || number == __NR_tgkill)
+        note_mirrored_stop();
     if (result <= 0)
         return 0;
     layout = read_layout(number);
-    if (layout != LAYOUT_NONE) {
+    if (layout != LAYOUT_NONE)
         note_read(regs, layout, result);
-        return 0;
-    }
-    int fd = uncovered_source(regs, number);
-    if (fd >= 0)
-        note_uncovered_read(fd, UNCOVERED_SYSCALL);
+    else
+        note_other_transfer(regs, number);
     return 0;
 }
 
@@ -78,7 +78,7 @@ int confirm(UNUSED struct pt_regs *regs)
 SEC("tp_btf/io_uring_file_get")
 int on_io_uring_file(__u64 *arguments)
 {
-    note_uncovered_read(arguments[1], UNCOVERED_IO_URING);
+    note_uncovered(arguments[1], arguments[1], UNCOVERED_IO_URING);
     return 0;
 }
 

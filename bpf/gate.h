@@ -34,7 +34,8 @@ enum uncovered {
     UNCOVERED_SYSCALL, /* splice and the like: the bytes never pass through a buffer we know */
     UNCOVERED_IO_URING,
     UNCOVERED_32_BIT,
-    UNCOVERED_SITE, /* no probe can be placed after this read */
+    UNCOVERED_SITE,   /* no probe can be placed after this read */
+    UNCOVERED_OUTPUT, /* stdout is written by splice, io_uring or the like */
     UNCOVERED_KINDS,
 };
 
@@ -76,6 +77,7 @@ enum loss {
     LOSS_NOTICE,       /* an exit that user space was not told of */
     LOSS_PROBE_MISSED, /* a run of a probe that the kernel skipped */
     LOSS_REPLY,        /* a refusal that could not be delivered */
+    LOSS_REPLY_LATE,   /* one that has waited long for a moment between two lines */
     LOSS_ENGINE,       /* an engine that died */
     LOSS_ORPHANED,     /* a hold that it left behind */
     LOSS_KINDS,
@@ -144,7 +146,8 @@ struct stream {
     __u8 settled;   /* user space knows what it is: stop guessing */
     __u8 mid_line;  /* its output so far does not end in LF */
     __u8 uncovered; /* a bit for each enum uncovered already reported */
-    __u8 padding[2];
+    __u8 relays;    /* its reader writes to some other pipe or socket */
+    __u8 padding;
 };
 _Static_assert(sizeof(struct stream) == 80, "stream layout changed");
 #define STREAM_REPLYING (1ULL << 32)
@@ -182,6 +185,7 @@ enum site_flags {
 enum notice_kind {
     NOTICE_CONTACT, /* stopped after a read at an address with no probe */
     NOTICE_RESUME,  /* parked just as its verdict came */
+    NOTICE_MIRROR,  /* a launcher has stopped itself because we stopped its child */
     NOTICE_EXEC,
     NOTICE_EXIT,
     NOTICE_CLOSED,
@@ -214,12 +218,17 @@ struct needles {
 
 #define GATE_CGROUPS 16U
 
+/* Fixed when the probes are loaded. */
+struct gate_scope {
+    __u32 all;
+    __u32 cgroup_count;
+};
+
+/* These follow the policy. */
 struct gate_settings {
     struct needles cmdline_needles;
     struct needles exe_needles;
     __u64 spin_ns;
-    __u32 all;
-    __u32 cgroup_count;
     __u32 may_hold;     /* if not, no process is ever stopped, whatever the engine asks */
     __u32 default_plan; /* of a stream found by its traffic */
 };

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "capture.h"
+#include "scope.h"
 
 #define PAGE_BYTES 4096
 #define SLOT_TRIES 64
@@ -157,9 +158,37 @@ static __always_inline bool signal_self(__u32 signal)
     return error == 0;
 }
 
+static __always_inline void note_disturbed_parent(void)
+{
+    __u32 parent = bpf_get_current_task_btf()->real_parent->tgid;
+    __u64 now_ns = bpf_ktime_get_ns();
+
+    bpf_map_update_elem(&disturbed, &parent, &now_ns, BPF_ANY);
+}
+
+/* su, sudo and nsenter stop themselves when their child stops, and expect a shell to continue them.
+ */
+static __always_inline void note_mirrored_stop(void)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    __u64 pending = task->pending.signal.sig[0] | task->signal->shared_pending.signal.sig[0];
+    __u32 key = task->tgid;
+
+    if (!(pending & 1UL << (SIGSTOP - 1)))
+        return;
+    __u64 *since_ns = bpf_map_lookup_elem(&disturbed, &key);
+    if (!since_ns || bpf_ktime_get_ns() - *since_ns > GATE_MAX_HOLD_NS)
+        return;
+    note_disturbed_parent();
+    struct notice notice = { .kind = NOTICE_MIRROR, .pid = current_pid() };
+    if (disarmed || !notice.pid || !notify(&notice))
+        signal_self(SIGCONT);
+}
+
 /* The stop lands when the thread next returns to user space. */
 static __always_inline bool stop_self(void)
 {
+    note_disturbed_parent();
     if (!signal_self(SIGSTOP))
         return false;
     /* A full barrier: either we see this flag, or the dying supervisor's SIGCONT follows our stop.

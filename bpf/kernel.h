@@ -12,6 +12,7 @@
 #define SIGKILL 9
 #define SIGCONT 18
 #define SIGSTOP 19
+#define STDERR_FILENO 2
 #define EBUSY 16
 #define MSG_PEEK 2
 #define S_IFMT 0170000
@@ -87,17 +88,18 @@ typedef struct {
     int counter;
 } atomic_t;
 
-struct signal_struct {
-    atomic_t live;
-    int group_exit_code;
-};
-
 typedef struct {
     unsigned long sig[1];
 } sigset_t;
 
 struct sigpending {
     sigset_t signal;
+};
+
+struct signal_struct {
+    atomic_t live;
+    int group_exit_code;
+    struct sigpending shared_pending;
 };
 
 struct thread_info {
@@ -109,6 +111,7 @@ struct task_struct {
     struct mm_struct *mm;
     int pid;
     int tgid;
+    struct task_struct *real_parent;
     struct task_struct *group_leader;
     struct pid *thread_pid;
     struct files_struct *files;

@@ -81,7 +81,16 @@ struct {
     __type(value, __u32);
 } cgroups SEC(".maps");
 
-const volatile struct gate_settings settings;
+/* Parents of the processes that we have stopped, by the kernel's own id, and when. */
+struct {
+    __uint(type, BPF_MAP_TYPE_LRU_HASH);
+    __uint(max_entries, 1024);
+    __type(key, __u32);
+    __type(value, __u64);
+} disturbed SEC(".maps");
+
+const volatile struct gate_scope scope;
+struct gate_settings settings;
 
 __u32 supervisor_tgid; /* the kernel's own id for it */
 __u32 pid_level;

@@ -129,30 +129,3 @@ static __always_inline void note_read(const struct pt_regs *regs, enum layout la
     if (!emit_all(&thread->in))
         lose_read(process->stream, LOSS_READ);
 }
-
-/* The descriptor that a syscall takes bytes from by some way that we cannot hold, or -1. */
-static __always_inline int uncovered_source(const struct pt_regs *regs, long number)
-{
-    switch (number) {
-    case __NR_splice:
-    case __NR_vmsplice:
-    case __NR_copy_file_range:
-    case __NR_recvmmsg:
-    case __NR_pread64:
-    case __NR_preadv:
-        return SYSCALL_ARG1(regs);
-    case __NR_sendfile:
-        return SYSCALL_ARG2(regs);
-    default:
-        return -1;
-    }
-}
-
-static __always_inline void note_uncovered_read(__u32 fd, enum uncovered what)
-{
-    __u32 pid = current_pid();
-    struct process *process = bpf_map_lookup_elem(&processes, &pid);
-
-    if (process && input_stream(process, fd))
-        report_uncovered(pid, process->stream, what);
-}

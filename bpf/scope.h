@@ -32,9 +32,9 @@ static __always_inline __u32 current_pid(void)
 
 static __always_inline bool in_wide_scope(void)
 {
-    if (settings.all)
+    if (scope.all)
         return true;
-    for (__u32 i = 0; i < GATE_CGROUPS && i < settings.cgroup_count; i++)
+    for (__u32 i = 0; i < GATE_CGROUPS && i < scope.cgroup_count; i++)
         if (bpf_current_task_under_cgroup(&cgroups, i) == 1)
             return true;
     return false;
@@ -181,8 +181,8 @@ static __noinline void discover(__u32 pid, struct inode *inode)
     /* Behind a relay such as `tee log | server`, this is the conversation that we already have. */
     __u32 inherited_id = process->stream;
     struct stream *inherited = find_stream(inherited_id);
-    if (inherited && (inherited->root_pid || is_held(inherited)) && inherited->reader_pid &&
-        inherited->out.inode == found.out.inode)
+    if (inherited && (inherited->root_pid || is_held(inherited)) && inherited->relays &&
+        inherited->reader_pid != pid && inherited->out.inode == found.out.inode)
         return;
 
     __u32 id = add_stream(&found);

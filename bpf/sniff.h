@@ -21,8 +21,9 @@ enum sighting {
     SAW_JSONRPC = 1 << 1,
     SAW_METHOD = 1 << 2,
     SAW_OUTCOME = 1 << 3, /* "result" or "error", ahead of any "method" */
-    SAW_NEEDLE = 1 << 4,
-    SAW_TOO_MUCH = 1 << 5, /* some of it went unread */
+    SAW_LEADING_ID = 1 << 4,
+    SAW_NEEDLE = 1 << 5,
+    SAW_TOO_MUCH = 1 << 6, /* some of it went unread */
 };
 
 enum subject {
@@ -57,6 +58,9 @@ static long sniff_traffic_byte(__u32 index, struct sniffer **context)
     __u64 window = sniffer->window = sniffer->window << 8 | byte;
     if ((__u16)window == ('{' << 8 | '"'))
         sniffer->sightings |= SAW_OBJECT;
+    else if (window == WORD(0, 0, '{', '"', 'i', 'd', '"', ':') ||
+             window == WORD(0, '[', '{', '"', 'i', 'd', '"', ':'))
+        sniffer->sightings |= SAW_LEADING_ID;
     else if (window == WORD('"', 'j', 's', 'o', 'n', 'r', 'p', 'c'))
         sniffer->sightings |= SAW_JSONRPC;
     else if (window == WORD('"', 'm', 'e', 't', 'h', 'o', 'd', '"'))
@@ -68,7 +72,7 @@ static long sniff_traffic_byte(__u32 index, struct sniffer **context)
     return 0;
 }
 
-static __always_inline bool ends_in_needle(__u64 window, const volatile struct needles *needles)
+static __always_inline bool ends_in_needle(__u64 window, const struct needles *needles)
 {
     for (__u32 i = 0; i < GATE_NEEDLES && i < needles->count; i++)
         if ((window & needles->items[i].mask) == needles->items[i].bytes)
@@ -153,8 +157,9 @@ static __always_inline __u32 sniff_buffer(const struct user_buffer *buffer, __u3
     bpf_loop(64, sniff_segment, &context, 0);
     if (sniffer->cursor.left)
         sniffer->sightings |= SAW_TOO_MUCH;
-    /* The key may come with the next read. */
-    return sniffer->sightings | ((__u8)sniffer->window == '{' ? SAW_OBJECT : 0);
+    /* The key may come with the next read, or lie between two stretches of padding. */
+    bool padded = !sniffer->window && (sniffer->sightings & SAW_TOO_MUCH);
+    return sniffer->sightings | (padded || (__u8)sniffer->window == '{' ? SAW_OBJECT : 0);
 }
 
 /* One step from the executable towards the root, across mounts. */
@@ -216,13 +221,15 @@ static __always_inline void sniff_read(struct process *process, struct stream *s
         stream->plan = PLAN_HOLD;
         stream->awake = true;
         process->screening = SCREENING_DONE;
-    } else if (sightings & SAW_OBJECT) {
+    } else if ((sightings & SAW_OBJECT) && !stream->awake) {
+        stream->plan = settings.default_plan;
         stream->awake = true;
     }
 }
 
-/* Runs before the client can see the answer, so the very next call is already held. A client can
- * disguise its requests, but not the server's answers. */
+/* Runs before the client can see the answer, so the very next call is already held. With a long id
+ * a client can push part of the evidence out of sight, but not the answer's first key: that much
+ * gets the stream captured, and the engine reads all of it. */
 static __always_inline void sniff_write(struct stream *stream, const struct user_buffer *buffer)
 {
     const __u32 answer = SAW_JSONRPC | SAW_OUTCOME;
@@ -232,9 +239,15 @@ static __always_inline void sniff_write(struct stream *stream, const struct user
     cursor_start(&cursor, buffer);
     cursor_next_segment(&cursor);
     bpf_probe_read_user(&first, 1, (void *)cursor.address);
-    if ((first != '{' && first != '[') || (sniff_buffer(buffer, GLANCE_BYTES) & answer) != answer)
+    if (first != '{' && first != '[')
         return;
-    if (stream->plan == PLAN_DISMISS)
+
+    __u32 sightings = sniff_buffer(buffer, GLANCE_BYTES);
+    bool is_answer = (sightings & answer) == answer;
+    if (!is_answer && !((sightings & (answer | SAW_LEADING_ID)) && (sightings & SAW_TOO_MUCH)))
+        return;
+    if (!stream->awake)
         stream->plan = settings.default_plan;
-    stream->answered = stream->awake = true;
+    stream->answered |= is_answer;
+    stream->awake = true;
 }

@@ -55,13 +55,26 @@ static long reply_wait_turn(UNUSED __u32 turn, struct reply_wait *wait)
            bpf_ktime_get_ns() > wait->until_ns;
 }
 
+static __always_inline void note_relaying(const struct process *process, __u32 pid, __u32 fd)
+{
+    struct stream *stream = find_stream(process->stream);
+
+    if (stream && !stream->relays && stream->reader_pid == pid && fd != STDERR_FILENO &&
+        is_pipe_or_socket(inode_of(fd)))
+        stream->relays = true;
+}
+
 static __always_inline void begin_write(const struct pt_regs *regs, enum layout layout)
 {
     __u32 pid = current_pid();
     struct process *process = bpf_map_lookup_elem(&processes, &pid);
-    struct stream *stream = process ? output_stream(process, SYSCALL_ARG1(regs)) : NULL;
-    if (!stream)
+    if (!process)
         return;
+    struct stream *stream = output_stream(process, SYSCALL_ARG1(regs));
+    if (!stream) {
+        note_relaying(process, pid, SYSCALL_ARG1(regs));
+        return;
+    }
 
     if (!stream->settled && !stream->answered) {
         struct user_buffer offered = buffer_of(regs, layout, ~0U);
@@ -98,6 +111,11 @@ static __always_inline void capture_write(struct stream *stream, struct capture 
         bpf_loop(MAX_VECTOR_LEN + 1, skip_turn, &context, 0);
     }
     bpf_probe_read_user(&last, 1, (void *)(capture->cursor.address - 1));
+    /* A CR after the line's end does not begin another. */
+    if (last == '\r' && capture->event.total_len == 1)
+        return;
+    if (last == '\r')
+        bpf_probe_read_user(&last, 1, (void *)(capture->cursor.address - 2));
     WRITE_ONCE(stream->mid_line, last != '\n');
 }
 

@@ -7,6 +7,13 @@
 #include "base/file.h"
 
 bool log_verbose;
+_Thread_local bool log_quiet;
+static _Thread_local char last_line[1024];
+
+const char *log_last_error(void)
+{
+    return last_line;
+}
 
 __attribute__((format(printf, 3, 0))) static void log_line(const char *label, int error,
                                                            const char *format, va_list arguments)
@@ -20,8 +27,11 @@ __attribute__((format(printf, 3, 0))) static void log_line(const char *label, in
     buf_add_printable(&line, text_of(message));
     if (error)
         buf_printf(&line, ": %s", strerror(-error));
+    if (!*label && line.len)
+        snprintf(last_line, sizeof(last_line), "%s", line.ptr + strlen("callgate: "));
     buf_add_char(&line, '\n');
-    file_write_all(STDERR_FILENO, buf_text(&line));
+    if (!log_quiet)
+        file_write_all(STDERR_FILENO, buf_text(&line));
     buf_free(&line);
     errno = saved_errno;
 }

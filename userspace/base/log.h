@@ -7,6 +7,10 @@
 #include "base/macro.h"
 
 extern bool log_verbose;
+extern _Thread_local bool log_quiet; /* says nothing at all */
+
+/* What this thread last logged as an error, for those who must pass it on. */
+const char *log_last_error(void);
 
 /* Returns `error`, so that a caller can log and return in one statement. */
 PRINTF(2) int log_error(int error, const char *format, ...);

@@ -8,12 +8,14 @@
 
 enum {
     OPTION_PID = OPTION_OWN,
+    OPTION_LISTEN,
     OPTION_CGROUP,
     OPTION_ALL
 };
 
 static const struct option rows[] = {
     COMMON_OPTION_ROWS,
+    { "listen", required_argument, NULL, OPTION_LISTEN },
     { "pid", required_argument, NULL, OPTION_PID },
     { "cgroup", required_argument, NULL, OPTION_CGROUP },
     { "all", no_argument, NULL, OPTION_ALL },
@@ -30,6 +32,7 @@ static const char help[] =
     "  --cgroup DIR    the processes in this cgroup (v2) and below it\n"
     "  --all           every process\n\n"
     "Options:\n"
+    LISTEN_OPTION_HELP
     COMMON_OPTIONS_HELP("audit", "stdout");
 // clang-format on
 
@@ -64,7 +67,9 @@ int command_agent(int argc, char **argv)
     if (!pids || !cgroups)
         return log_error(EXIT_FAILURE, "out of memory");
     for (int option; (option = options_next(&common, argc, argv, rows)) != OPTIONS_END;) {
-        if (option == OPTION_CGROUP) {
+        if (option == OPTION_LISTEN) {
+            options.listen = optarg;
+        } else if (option == OPTION_CGROUP) {
             cgroups[options.cgroup_count++] = optarg;
         } else if (option == OPTION_ALL) {
             options.all = true;

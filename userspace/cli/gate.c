@@ -8,15 +8,11 @@
 int gate_run(const struct common_options *common, int default_log_fd,
              struct supervisor_options *options)
 {
-    AUTO(policy_freep) struct policy *policy = NULL;
-
-    if (policy_load(&common->policy, &policy) < 0)
-        return W_EXITCODE(EXIT_USAGE, 0);
     AUTO(closep) int log_fd = options_open_log(common, default_log_fd);
     if (log_fd < 0)
         return W_EXITCODE(EXIT_USAGE, 0);
 
-    options->policy = policy;
+    options->policy = &common->policy;
     options->log_fd = log_fd;
     options->state_path = common->state_path;
     int r = supervisor_run(options);

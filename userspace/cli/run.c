@@ -7,11 +7,13 @@
 #include "cli/gate.h"
 
 enum {
-    OPTION_USER = OPTION_OWN
+    OPTION_USER = OPTION_OWN,
+    OPTION_LISTEN
 };
 
 static const struct option rows[] = {
     COMMON_OPTION_ROWS,
+    { "listen", required_argument, NULL, OPTION_LISTEN },
     { "user", required_argument, NULL, OPTION_USER },
     { 0 },
 };
@@ -22,6 +24,7 @@ static const char help[] =
     "Starts one MCP server under the gate, children included. The server inherits stdin and\n"
     "stdout; callgate relays nothing, passes signals on, and exits as the server does. Needs root.\n\n"
     "  --user NAME     run the server as this user\n"
+    LISTEN_OPTION_HELP
     COMMON_OPTIONS_HELP("enforce", "stderr");
 // clang-format on
 
@@ -45,7 +48,9 @@ int command_run(int argc, char **argv)
     struct supervisor_options options = { 0 };
 
     for (int option; (option = options_next(&common, argc, argv, rows)) != OPTIONS_END;) {
-        if (option == OPTION_USER) {
+        if (option == OPTION_LISTEN) {
+            options.listen = optarg;
+        } else if (option == OPTION_USER) {
             options.user = optarg;
         } else if (option == OPTION_HELP) {
             fputs(help, stdout);

@@ -16,6 +16,11 @@ bool ahead_add(struct ahead *ahead, struct text bytes)
     return false;
 }
 
+bool ahead_cover(struct ahead *ahead, struct text piece)
+{
+    return ahead_len(ahead) >= piece.len || ahead_add(ahead, text_skip(piece, ahead_len(ahead)));
+}
+
 void ahead_change(struct ahead *ahead, size_t offset, struct text bytes)
 {
     if (offset < ahead_len(ahead) && bytes.len)

@@ -18,6 +18,10 @@ static inline size_t ahead_len(const struct ahead *ahead)
 /* Returns false, having forgotten everything, if memory ran out. */
 bool ahead_add(struct ahead *ahead, struct text bytes);
 
+/* Makes the known bytes cover all of `piece`, the next read, so that more can be added behind it.
+ */
+bool ahead_cover(struct ahead *ahead, struct text piece);
+
 /* Notes as much of a change as falls within the known bytes. */
 void ahead_change(struct ahead *ahead, size_t offset, struct text bytes);
 

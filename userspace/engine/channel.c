@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "base/clock.h"
+#include "base/log.h"
 #include "engine/choice.h"
 
 /* A program that moves this much without ever answering is not worth copying any longer. */
@@ -14,6 +15,13 @@ struct early_decision {
     struct decision decision;
     struct decision_report report;
 };
+
+static void choose(struct channel *channel)
+{
+    channel->entry =
+        choose_entry(channel->engine->setup.policy, channel->identified ? &channel->reader : NULL,
+                     channel->named ? &channel->named->root : NULL);
+}
 
 struct channel *channel_find_or_add(struct engine *engine, uint32_t id)
 {
@@ -28,10 +36,9 @@ struct channel *channel_find_or_add(struct engine *engine, uint32_t id)
     channel->id = id;
     for (size_t i = 0; i < engine->setup.named_count; i++)
         if (engine->setup.named[i].id == id)
-            channel->root = &engine->setup.named[i].root;
-    channel->entry = choose_entry(engine->setup.policy, NULL, channel->root);
-    channel->session.conversation = conversation_new(policy_limits(engine->setup.policy));
-    if (!channel->session.conversation ||
+            channel->named = &engine->setup.named[i];
+    choose(channel);
+    if (judge_begin_session(engine->judge, &channel->session) < 0 ||
         table_put(&engine->channels, TABLE_KEY(id), channel) < 0) {
         channel_free(channel);
         return NULL;
@@ -45,27 +52,32 @@ void channel_free(struct channel *channel)
     reads_free(channel);
     inbound_free(channel);
     outbound_free(channel);
-    conversation_free(channel->session.conversation);
+    judge_end_session(channel->engine->judge, &channel->session);
     arena_free(&channel->early_memory);
-    free(channel->exe);
     free(channel);
 }
 
-static struct report_source source_of(const struct channel *channel)
+static const char *unless_empty(const char *string)
+{
+    return *string ? string : NULL;
+}
+
+struct report_source channel_source(const struct channel *channel)
 {
     return (struct report_source){
         .server = policy_server_name(channel->entry),
         .transport = "stdio",
-        .caller = channel->caller[0] ? channel->caller : NULL,
-        .exe = channel->exe,
+        .workload = unless_empty(channel->session.party.workload),
+        .caller = unless_empty(channel->caller),
+        .exe = unless_empty(channel->reader.exe),
         .pid = channel->pid,
     };
 }
 
 static void report_event(struct channel *channel, struct event_report report)
 {
-    report.source = source_of(channel);
-    reporter_event(channel->engine->setup.reporter, &report);
+    report.source = channel_source(channel);
+    engine_report_event(channel->engine, &report);
 }
 
 void channel_report_gap(struct channel *channel, const char *kind, const char *reason,
@@ -89,6 +101,38 @@ static void send_plan(struct channel *channel)
     link_plan(&channel->engine->setup.link, channel->id, plan, channel->proven);
 }
 
+static void announce(struct channel *channel)
+{
+    bool unmatched = choice_is_unmatched(channel->engine->setup.policy, channel->entry);
+
+    report_event(channel, (struct event_report){
+                              .event = "server",
+                              .kind = policy_server_enforces(channel->entry) ? "gated" : "audited",
+                              .reason = unmatched ? "no entry of the policy matches it" : NULL });
+    /* Whoever names a server and gives a policy means the one to apply to the other. */
+    if (unmatched && channel->named)
+        log_warning("no entry of the policy matches process %d, whose exe is %s, so only contracts "
+                    "and presets apply; a cmdline glob must match the whole line, or use --server",
+                    channel->pid, channel->reader.exe);
+}
+
+void channel_note_policy(struct channel *channel)
+{
+    bool enforced = policy_server_enforces(channel->entry);
+    const char *name = policy_server_name(channel->entry);
+
+    choose(channel);
+    if (!channel->identified)
+        return;
+    send_plan(channel);
+    if (!channel->proven)
+        return;
+    if (enforced != policy_server_enforces(channel->entry) ||
+        strcmp(name, policy_server_name(channel->entry)) != 0)
+        announce(channel);
+    judge_review(channel->engine->judge, channel->entry, &channel->session);
+}
+
 void channel_note_proof(struct channel *channel)
 {
     bool enforces = policy_server_enforces(channel->entry);
@@ -97,12 +141,10 @@ void channel_note_proof(struct channel *channel)
         return;
     channel->proven = true;
     send_plan(channel);
-    report_event(channel, (struct event_report){ .event = "server",
-                                                 .kind = enforces ? "gated" : "audited" });
-
+    announce(channel);
     for (struct early_decision *early = channel->early_first; early; early = early->next) {
-        early->report.source = source_of(channel);
-        reporter_decision(channel->engine->setup.reporter, &early->report);
+        early->report.source = channel_source(channel);
+        engine_report_decision(channel->engine, &early->report);
     }
     if (channel->early_count > (enforces ? 0 : EARLY_DECISIONS))
         channel_report_gap(channel, "stream.before_first_answer",
@@ -110,6 +152,7 @@ void channel_note_proof(struct channel *channel)
                            channel->early_count);
     channel->early_first = channel->early_last = NULL;
     arena_free(&channel->early_memory);
+    judge_review(channel->engine->judge, channel->entry, &channel->session);
 }
 
 /* Returns whether an earlier engine or agent had already met this server. */
@@ -128,24 +171,25 @@ static bool restore(struct channel *channel)
 
 static void identify(struct channel *channel)
 {
-    struct engine_setup *setup = &channel->engine->setup;
-    struct identity reader;
+    const struct named_stream *named = channel->named;
+    struct party *party = &channel->session.party;
+    struct introduction found;
 
     /* A process that was not held may be gone; entries that ask nothing of it still match. */
-    if (link_identify(&setup->link, channel->id, channel->pid, &reader) < 0)
-        reader = channel->root ? *channel->root : (struct identity){ .uid = (uid_t)-1 };
-    channel->entry = choose_entry(setup->policy, &reader, channel->root);
-    free(channel->exe);
-    channel->exe = reader.exe[0] ? strdup(reader.exe) : NULL;
+    if (link_identify(&channel->engine->setup.link, channel->id, channel->pid, &found) < 0)
+        found = (struct introduction){ named ? named->root : (struct identity){ .uid = (uid_t)-1 },
+                                       .party.caller.uid = (uid_t)-1 };
+    channel->reader = found.reader;
+    *party = named ? named->party : found.party;
+    party_name_workload(party, &channel->reader);
+    if (party->caller.pid)
+        snprintf(channel->caller, sizeof(channel->caller), "%s[%d]", party->caller.name,
+                 party->caller.pid);
 
-    const struct identity *child = channel->root ? channel->root : &reader;
-    if (child->parent_name[0])
-        snprintf(channel->caller, sizeof(channel->caller), "%s[%d]", child->parent_name,
-                 child->parent_pid);
-
-    bool known = !channel->identified && restore(channel);
+    bool first = !channel->identified;
     channel->identified = true;
-    if (known || channel->root)
+    choose(channel);
+    if ((first && restore(channel)) || named)
         channel_note_proof(channel);
     else
         send_plan(channel);
@@ -167,7 +211,9 @@ void channel_note_traffic(struct channel *channel, size_t len)
     if (channel_is_gated(channel))
         return;
     channel->unproven_bytes += len;
-    if (channel->unproven_bytes > UNPROVEN_BYTES) {
+    if (channel->unproven_bytes > UNPROVEN_BYTES && !channel->inbound.inquiring) {
+        /* Requests will go unseen from here, so an answer alone has to be proof enough. */
+        conversation_note_glimpsed_request(channel->session.conversation);
         channel->unproven_bytes = 0;
         link_plan(&channel->engine->setup.link, channel->id, PLAN_DISMISS, false);
         inbound_reset(channel);
@@ -204,19 +250,19 @@ static void keep_until_proof(struct channel *channel, const struct decision_repo
 void channel_report_decision(struct channel *channel, const struct decision *decision,
                              uint64_t read_ns, bool server_may_exit)
 {
-    if (decision->verdict == VERDICT_ALLOW && !text_is(decision->method, "tools/call"))
+    if (decision->verdict == VERDICT_ALLOW && !decision->is_call)
         return;
 
     uint64_t now_unix_ns = unix_ns();
     struct decision_report report = {
         .decision = decision,
-        .source = source_of(channel),
+        .source = channel_source(channel),
         .start_unix_ns = now_unix_ns - (monotonic_ns() - read_ns),
         .end_unix_ns = now_unix_ns,
         .server_may_exit = server_may_exit,
     };
     if (channel->proven)
-        reporter_decision(channel->engine->setup.reporter, &report);
+        engine_report_decision(channel->engine, &report);
     else
         keep_until_proof(channel, &report);
 }

@@ -5,19 +5,21 @@
 #include "base/arena.h"
 #include "engine/context.h"
 #include "engine/inbound.h"
+#include "engine/inquiry.h"
 #include "engine/outbound.h"
 #include "engine/reads.h"
 
 struct channel {
     struct engine *engine;
     uint32_t id;
-    const struct identity *root; /* if `run` or --pid named it */
+    const struct named_stream *named; /* by `run` or --pid, or NULL */
     const struct policy_server *entry;
     struct session session;
-    struct facts facts;
+    struct identity reader;
+    struct inquiry inquiry;
     pid_t pid; /* of its latest reader */
     char caller[32];
-    char *exe;
+    bool closed;
     bool identified;
     bool proven;           /* to be an MCP server; until then nothing is reported */
     size_t unproven_bytes; /* since it was last dismissed */
@@ -41,9 +43,13 @@ void channel_note_reader(struct channel *channel, pid_t pid, bool held);
 void channel_note_traffic(struct channel *channel, size_t len);
 void channel_note_proof(struct channel *channel);
 
+/* The engine has a new policy. */
+void channel_note_policy(struct channel *channel);
+
 /* Whether a verdict on a held read may be enforced, if it is on an MCP request. */
 bool channel_is_gated(const struct channel *channel);
 
+struct report_source channel_source(const struct channel *channel);
 void channel_save(struct channel *channel);
 void channel_report_decision(struct channel *channel, const struct decision *decision,
                              uint64_t read_ns, bool server_may_exit);

@@ -12,6 +12,12 @@ const struct policy_server *choose_entry(const struct policy *policy, const stru
     return policy_fallback(policy, root != NULL);
 }
 
+bool choice_is_unmatched(const struct policy *policy, const struct policy_server *entry)
+{
+    return entry != policy_server_at(policy, 0) &&
+           (entry == policy_fallback(policy, true) || entry == policy_fallback(policy, false));
+}
+
 bool entry_names_program(const struct policy_server *entry)
 {
     return policy_server_cmdline_glob(entry) || policy_server_exe_glob(entry);

@@ -8,6 +8,9 @@
 const struct policy_server *choose_entry(const struct policy *policy, const struct identity *reader,
                                          const struct identity *root);
 
+/* Whether `entry` is what a server gets when the policy has entries and none matches. */
+bool choice_is_unmatched(const struct policy *policy, const struct policy_server *entry);
+
 /* Whether the entry picks its servers by cmdline or exe, and so need not wait for an answer. */
 bool entry_names_program(const struct policy_server *entry);
 

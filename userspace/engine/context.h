@@ -1,7 +1,8 @@
-/* What the parts of the engine share. It has one thread, apart from the reporter's. */
+/* What the parts of the engine share. It has one thread, apart from those that export. */
 #pragma once
 
 #include "base/table.h"
+#include "engine/edits.h"
 #include "engine/engine.h"
 #include "policy/judge.h"
 
@@ -11,33 +12,23 @@
 struct engine {
     struct engine_setup setup;
     struct judge *judge;
-    struct table channels; /* by stream id */
-    struct table waiting;  /* those with a read that is put off */
+    struct service_client *services; /* NULL until one is asked */
+    struct table channels;           /* by stream id */
+    struct table waiting;            /* those with a read that is put off */
     size_t buffered;
-    struct buf filler;
-    struct buf replies;
+    struct edits edits;
 };
 
+struct moment engine_now(void);
+
 /* Adds to an unfinished message. Over `limit` or the budget, frees it and returns false. */
-static inline bool engine_keep(struct engine *engine, struct buf *message, struct text bytes,
-                               size_t limit)
-{
-    size_t kept = message->len;
+bool engine_keep(struct engine *engine, struct buf *message, struct text bytes, size_t limit);
+void engine_drop(struct engine *engine, struct buf *message);
 
-    if (kept + bytes.len <= limit && engine->buffered + bytes.len <= ENGINE_BUFFER_BUDGET) {
-        buf_add_text(message, bytes);
-        if (!message->failed) {
-            engine->buffered += bytes.len;
-            return true;
-        }
-    }
-    engine->buffered -= kept;
-    buf_free(message);
-    return false;
-}
+void engine_report_decision(struct engine *engine, const struct decision_report *report);
+void engine_report_event(struct engine *engine, const struct event_report *report);
 
-static inline void engine_drop(struct engine *engine, struct buf *message)
-{
-    engine->buffered -= message->len;
-    buf_clear(message);
-}
+/* Tells the exporters which policy is in force. */
+void engine_note_policy(struct engine *engine);
+
+struct judge_host engine_host(struct engine *engine);

@@ -9,24 +9,30 @@
 #include "base/log.h"
 #include "engine/confine.h"
 #include "engine/gaps.h"
+#include "engine/orders.h"
 #include "engine/slots.h"
+#include "export/metrics.h"
+#include "export/service_client.h"
 
 #define TICK_NS NS_PER_S
 /* After an event, those that hold nobody up are collected in a batch rather than woken for. A nap
  * shorter than the kernel's tick would reprogram the timer twice a call, which is dear in a VM. */
 #define NAP_NS (20 * NS_PER_MS)
 /* So that a busy ring cannot starve reads that were put off. */
-#define EVENTS_PER_TURN 256
+#define TURN_NS (2 * NS_PER_MS)
 
 struct loop {
     struct engine engine;
     struct ring_buffer *ring;
     unsigned events;
+    uint64_t turn_end_ns;
 };
 
-static void close_channel(struct channel *channel)
+/* Not before its reads are done: a server that is only audited can be gone while they wait. */
+static void free_if_closed(struct channel *channel)
 {
-    reads_retry(channel, true);
+    if (!channel->closed || channel->reads.first)
+        return;
     inbound_finish(channel);
     channel_free(channel);
 }
@@ -35,8 +41,10 @@ static void dispatch(struct engine *engine, const struct event *event, struct te
 {
     if (event->kind == EVENT_CLOSED) {
         struct channel *closed = table_get(&engine->channels, TABLE_KEY(event->stream));
-        if (closed)
-            close_channel(closed);
+        if (closed) {
+            closed->closed = true;
+            free_if_closed(closed);
+        }
         return;
     }
 
@@ -47,7 +55,7 @@ static void dispatch(struct engine *engine, const struct event *event, struct te
     } else if (event->kind == EVENT_READ) {
         reads_take_chunk(channel, event, bytes);
     } else if (event->kind == EVENT_WROTE) {
-        outbound_take_chunk(channel, event, bytes);
+        reads_take_write(channel, event, bytes);
     } else {
         channel_note_reader(channel, (pid_t)event->pid, false);
         gaps_report_uncovered(channel, event->flags);
@@ -69,23 +77,17 @@ static int on_event(void *context, void *data, size_t size)
     if (exchange->attempts <= 2)
         dispatch(&loop->engine, event, (struct text){ (const char *)(event + 1), event->len });
     exchange->attempts = 0;
-    return ++loop->events < EVENTS_PER_TURN ? 0 : -EAGAIN;
+    loop->events++;
+    return monotonic_ns() < loop->turn_end_ns ? 0 : -EAGAIN;
 }
 
 /* Returns how many events there were. */
-static unsigned take_events(struct loop *loop)
+static unsigned take_events(struct loop *loop, uint64_t limit_ns)
 {
     loop->events = 0;
+    loop->turn_end_ns = monotonic_ns() + limit_ns;
     ring_buffer__consume(loop->ring);
     return loop->events;
-}
-
-/* Takes what the ring holds now, and not much more however fast it fills. */
-static void drain(struct loop *loop)
-{
-    for (size_t left = GATE_RING_BYTES / sizeof(struct event) / EVENTS_PER_TURN; left > 0; left--)
-        if (take_events(loop) < EVENTS_PER_TURN)
-            return;
 }
 
 static bool is_being_judged(struct engine *engine, uint64_t ticket)
@@ -105,7 +107,7 @@ static void release_orphans(struct loop *loop)
     /* Only a parked thread has certainly sent its event. */
     for (size_t slot = 0; slot < GATE_SLOTS; slot++)
         tickets[slot] = slots_parked(setup->board, slot);
-    drain(loop);
+    take_events(loop, GATE_MAX_HOLD_NS);
     for (size_t slot = 0; slot < GATE_SLOTS; slot++) {
         if (tickets[slot] && tickets[slot] == slots_parked(setup->board, slot) &&
             !is_being_judged(&loop->engine, tickets[slot])) {
@@ -131,19 +133,32 @@ static uint64_t retry_waiting(struct engine *engine, uint64_t now_ns, uint64_t l
 static void tick(struct engine *engine, uint64_t now_ns)
 {
     gaps_report_losses(engine);
+    judge_sweep(engine->judge, engine_now());
     link_trim(&engine->setup.link);
-    TABLE_EACH(entry, &engine->channels)
+    TABLE_EACH(entry, &engine->channels) {
         reads_expire(entry->value, now_ns);
+        free_if_closed(entry->value);
+    }
 }
 
 static void work(struct loop *loop)
 {
     struct engine *engine = &loop->engine;
-    struct pollfd sources[] = { { .fd = engine->setup.ring_fd, .events = POLLIN },
-                                { .fd = engine->setup.lifeline_fd, .events = POLLIN } };
+    enum {
+        RING,
+        LIFELINE,
+        PATHS,
+        SERVICES
+    };
+    struct pollfd sources[] = { [RING] = { .fd = engine->setup.ring_fd, .events = POLLIN },
+                                [LIFELINE] = { .fd = engine->setup.lifeline_fd, .events = POLLIN },
+                                [PATHS] = { .events = POLLIN },
+                                [SERVICES] = { .events = POLLIN } };
 
-    for (uint64_t tick_ns = 0; !sources[1].revents;) {
-        bool napping = take_events(loop) > 0 && engine->waiting.count == 0;
+    for (uint64_t tick_ns = 0; !sources[LIFELINE].revents || orders_take(engine);) {
+        if (sources[PATHS].revents || sources[SERVICES].revents)
+            inquiry_collect(engine);
+        bool napping = take_events(loop, TURN_NS) > 0 && engine->waiting.count == 0;
         uint64_t now_ns = monotonic_ns();
         if (now_ns >= tick_ns) {
             tick(engine, now_ns);
@@ -151,34 +166,67 @@ static void work(struct loop *loop)
         }
         uint64_t wake_ns = retry_waiting(engine, now_ns, napping ? now_ns + NAP_NS : tick_ns);
         struct timespec timeout = timespec_of(wake_ns > now_ns ? wake_ns - now_ns : 0);
+        bool inquiring = engine->waiting.count > 0;
+        sources[PATHS].fd = inquiring ? engine->setup.answers_fd : -1;
+        sources[SERVICES].fd =
+            inquiring && engine->services ? service_client_fd(engine->services) : -1;
         __atomic_store_n(&engine->setup.board->napping, napping, __ATOMIC_SEQ_CST);
         ppoll(sources, ARRAY_SIZE(sources), &timeout, NULL);
     }
 }
 
-int engine_run(const struct engine_setup *setup)
+/* Reads that wait for facts get them, so that a server's last calls are recorded truly. */
+static void finish_waiting(struct engine *engine)
 {
-    struct loop loop = { .engine.setup = *setup };
-    struct engine *engine = &loop.engine;
+    uint64_t deadline_ns = monotonic_ns() + GATE_MAX_HOLD_NS;
 
-    prctl(PR_SET_NAME, "callgate-engine");
-    loop.ring = ring_buffer__new(setup->ring_fd, on_event, &loop, NULL);
-    if (!loop.ring) {
-        log_errno(-errno, "the engine cannot map the event ring");
-        return EXIT_FAILURE;
+    for (uint64_t now_ns; engine->waiting.count && (now_ns = monotonic_ns()) < deadline_ns;) {
+        inquiry_collect(engine);
+        retry_waiting(engine, now_ns, 0);
+        poll(NULL, 0, 1);
     }
-    engine->judge = judge_new(setup->policy, &(struct judge_host){ 0 });
-    if (!engine->judge)
-        return log_error(EXIT_FAILURE, "the engine is out of memory");
-    if (confine_engine() < 0 || reporter_start(setup->reporter) < 0 ||
-        write(setup->lifeline_fd, "", 1) != 1)
-        return EXIT_FAILURE;
-
-    release_orphans(&loop);
-    work(&loop);
-    drain(&loop);
     TABLE_EACH(entry, &engine->waiting)
         reads_retry(entry->value, true);
+}
+
+static int start(struct loop *loop)
+{
+    struct engine *engine = &loop->engine;
+    const struct engine_setup *setup = &engine->setup;
+    const struct judge_host host = engine_host(engine);
+
+    prctl(PR_SET_NAME, "callgate-engine");
+    loop->ring = ring_buffer__new(setup->ring_fd, on_event, loop, NULL);
+    if (!loop->ring)
+        return log_errno(-errno, "the engine cannot map the event ring");
+    engine->judge = judge_new(setup->policy, &host);
+    if (!engine->judge)
+        return log_error(-ENOMEM, "the engine is out of memory");
+
+    int r = confine_engine();
+    if (r == 0)
+        r = reporter_start(setup->reporter);
+    if (r < 0)
+        return r;
+    engine_note_policy(engine);
+    r = setup->metrics ? metrics_serve(setup->metrics, setup->metrics_fd) : 0;
+    if (r < 0)
+        return log_errno(r, "cannot serve --listen");
+    return write(setup->lifeline_fd, "", 1) == 1 ? 0 : -EPIPE;
+}
+
+int engine_run(const struct engine_setup *setup)
+{
+    static struct loop loop;
+    struct engine *engine = &loop.engine;
+
+    engine->setup = *setup;
+    if (start(&loop) < 0)
+        return EXIT_FAILURE;
+    release_orphans(&loop);
+    work(&loop);
+    take_events(&loop, GATE_MAX_HOLD_NS);
+    finish_waiting(engine);
     gaps_report_losses(engine);
     return reporter_stop(setup->reporter) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }

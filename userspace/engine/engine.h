@@ -9,17 +9,23 @@
 struct named_stream {
     uint32_t id;
     struct identity root;
+    struct party party; /* its caller; the workload is the reader's */
 };
 
 struct engine_setup {
-    const struct policy *policy;
+    struct policy *policy; /* the engine's own copy, by fork() */
+    const struct policy_options *policy_options;
+    struct metrics *metrics; /* or NULL */
+    int metrics_fd;
     struct reporter *reporter; /* not started */
     const struct named_stream *named;
     size_t named_count;
     struct board *board;
     struct link link;
     int ring_fd;
-    int lifeline_fd; /* the engine writes a byte when it is ready, and leaves at end of file */
+    int answers_fd;  /* from resolvers */
+    int lifeline_fd; /* the engine writes a byte when it is ready, takes orders, and leaves at its
+                        end */
 };
 
 /* Gives up all privilege, then works until the lifeline ends. Returns an exit status. */

@@ -17,6 +17,8 @@ static const struct gap losses[] = {
     [LOSS_NOTICE] = { "notice.lost", "exits or execs went unnoticed" },
     [LOSS_PROBE_MISSED] = { "probe.missed", "the kernel skipped runs of a probe" },
     [LOSS_REPLY] = { "reply.lost", "answers to refused calls could not be delivered" },
+    [LOSS_REPLY_LATE] = { "reply.delayed", "answers to refused calls wait for a server to end its "
+                                           "line, or a client to read" },
     [LOSS_ENGINE] = { "engine.restarted",
                       "the engine died, with any records and spans it had queued" },
     [LOSS_ORPHANED] = { "hold.orphaned", "reads that a dead engine was judging passed unjudged" },
@@ -29,6 +31,8 @@ static const struct gap uncovered[] = {
     [UNCOVERED_IO_URING] = { "uncovered.io_uring", "stdin is read through io_uring" },
     [UNCOVERED_32_BIT] = { "uncovered.32_bit", "a 32-bit program shares the stream" },
     [UNCOVERED_SITE] = { "uncovered.site", "no probe can be placed where stdin is read" },
+    [UNCOVERED_OUTPUT] = { "uncovered.output", "stdout is written by splice, io_uring or the like, "
+                                               "so contracts cannot be learned" },
 };
 _Static_assert(ARRAY_SIZE(uncovered) == UNCOVERED_KINDS, "a hole has no name");
 
@@ -40,12 +44,12 @@ void gaps_report_losses(struct engine *engine)
         uint64_t total = __atomic_load_n(&engine->setup.board->losses[i], __ATOMIC_RELAXED);
         if (total == reported[i])
             continue;
-        reporter_event(engine->setup.reporter, &(struct event_report){
-                                                   .event = "gap",
-                                                   .kind = losses[i].kind,
-                                                   .reason = losses[i].reason,
-                                                   .count = total - reported[i],
-                                               });
+        engine_report_event(engine, &(struct event_report){
+                                        .event = "gap",
+                                        .kind = losses[i].kind,
+                                        .reason = losses[i].reason,
+                                        .count = total - reported[i],
+                                    });
         reported[i] = total;
     }
 }

@@ -1,25 +1,31 @@
 #include "engine/inbound.h"
 
-#include <errno.h>
-
 #include "base/clock.h"
 #include "engine/channel.h"
+#include "engine/lookahead.h"
+#include "mcp/fault.h"
+#include "policy/reply.h"
 
-/* How long the head of a message is held for the rest to arrive. A writer that has filled the pipe
- * or socket cannot go on until we let go, so a backlog that stops growing gets less patience. */
-#define LOOK_AHEAD_NS (100 * NS_PER_MS)
-#define FULL_BACKLOG_BYTES (128 * KIB)
-#define FULL_BACKLOG_NS (4 * NS_PER_MS)
-#define SHORTEST_POLL_NS (50 * NS_PER_US)
-#define LONGEST_POLL_NS (2 * NS_PER_MS)
+/* A read full of messages gives way to other servers' reads this often. */
+#define SLICE_NS NS_PER_MS
+/* A client must not be able to run out a hold, its own or another's, by keeping us busy. From this
+ * age a read waits for nothing and gets little work; what that does not cover is refused. */
+#define LATE_NS (GATE_MAX_HOLD_NS * 3 / 5)
+#define LATE_FRAMES 8
+
+static bool is_late(const struct piece *piece, uint64_t now_ns)
+{
+    return piece_is_held(piece) && now_ns > piece->event.time_ns + LATE_NS;
+}
 
 static void forget_frame(struct channel *channel)
 {
     struct inbound *inbound = &channel->inbound;
 
     engine_drop(channel->engine, &inbound->frame);
+    inquiry_end(channel);
     inbound->released = 0;
-    inbound->overflowed = inbound->judged = inbound->blanking = false;
+    inbound->overflowed = inbound->judged = inbound->blanking = inbound->inquiring = false;
 }
 
 void inbound_reset(struct channel *channel)
@@ -44,114 +50,103 @@ static void keep(struct channel *channel, struct text bytes)
         inbound->overflowed = !engine_keep(channel->engine, &inbound->frame, bytes, limit);
 }
 
-/* The alteration's bytes may reach past the piece; the rest is applied as the server reads it. */
-static int alter(struct channel *channel, struct piece *piece, struct alteration alteration)
-{
-    ahead_change(&channel->inbound.ahead, alteration.offset, alteration.bytes);
-    alteration.bytes.len = MIN(alteration.bytes.len, piece->bytes.len - alteration.offset);
-    if (!piece_is_held(piece))
-        return -ESTALE;
-
-    int r = link_alter(&channel->engine->setup.link, piece->event.ticket, &alteration);
-    if (r == LINK_KILLED)
-        piece->framed = piece->bytes.len; /* nothing else in this read will run */
-    if (r != 0)
-        piece->event.flags &= ~EVENT_HELD;
-    return r;
-}
-
-static void fill(struct engine *engine, struct alteration *alteration, char byte, size_t len)
-{
-    buf_clear(&engine->filler);
-    char *room = buf_extend(&engine->filler, len);
-    if (room)
-        alteration->bytes = (struct text){ memset(room, byte, len), len };
-    else
-        alteration->kill = true;
-}
-
-static bool changes_message(const struct decision *decision)
-{
-    return decision->enforced && decision->verdict != VERDICT_ALLOW;
-}
-
-static int enforce(struct channel *channel, struct piece *piece, size_t offset,
-                   const struct ruling *ruling)
-{
-    struct engine *engine = channel->engine;
-    size_t released = channel->inbound.released;
-    struct alteration alteration = { .offset = offset, .kill = ruling->kill };
-
-    if (ruling->replacement.len)
-        alteration.bytes = text_skip(ruling->replacement, released);
-    else
-        fill(engine, &alteration, released ? '!' : ' ', channel->inbound.framer.len - released);
-    buf_clear(&engine->replies);
-    for (size_t i = 0; i < ruling->count; i++)
-        buf_add_text(&engine->replies, ruling->decisions[i].reply);
-    alteration.replies = buf_text(&engine->replies);
-    return alter(channel, piece, alteration);
-}
-
 static bool is_all_judged(const struct inbound *inbound, const struct piece *piece)
 {
     struct text rest = text_skip(piece->bytes, piece->framed);
     return !inbound->framer.open && (rest.len == 0 || text_is(rest, "\n"));
 }
 
-/* Judges the current frame, whose unreleased bytes start at `offset` in the piece. Returns whether
- * it was altered. */
-static bool decide(struct channel *channel, struct piece *piece, size_t offset, struct text bytes)
+static const struct ruling *ask_judge(struct channel *channel, const struct piece *piece,
+                                      struct text bytes)
 {
     struct inbound *inbound = &channel->inbound;
+    struct moment now = engine_now();
     const struct judge_request request = {
         .server = channel->entry,
         .session = &channel->session,
-        .facts = &channel->facts,
+        .facts = &channel->inquiry.facts,
+        .now = now,
         .frame = { bytes, inbound->framer.len, &inbound->framer.hints },
         .released = inbound->released,
         .not_held = !piece_is_held(piece) || !channel_is_gated(channel),
         .unproven = !channel->proven,
+        .hurried = is_late(piece, now.monotonic_ns),
     };
+
     if (inbound->framer.hints.has_method)
         conversation_note_glimpsed_request(channel->session.conversation);
-    const struct ruling *ruling = judge_message(channel->engine->judge, &request);
+    return judge_message(channel->engine->judge, &request);
+}
+
+/* `offset` is where the frame's unreleased bytes start in the piece. Returns whether they change.
+ */
+static bool carry_out(struct channel *channel, struct piece *piece, size_t offset,
+                      const struct ruling *ruling)
+{
+    struct inbound *inbound = &channel->inbound;
+    struct edits *edits = &channel->engine->edits;
+    bool altering = false;
+
     if (ruling->is_mcp_request && channel_is_gated(channel))
         channel_note_proof(channel);
-
-    bool altering = false;
+    if (edits->waiting_count + ruling->count >= EDITS_MAX_DECISIONS)
+        edits_flush(channel, piece);
     for (size_t i = 0; i < ruling->count; i++)
-        altering |= changes_message(&ruling->decisions[i]);
-    int r = altering ? enforce(channel, piece, offset, ruling) : 0;
+        altering |= decision_changes_message(&ruling->decisions[i]);
 
-    /* The usual read is one allowed message, and need not wait for its record. */
-    if (!altering && is_all_judged(inbound, piece))
-        piece_release(channel, piece);
+    if (altering && ruling->replacement.len)
+        edits_replace(channel, piece, offset, text_skip(ruling->replacement, inbound->released));
+    else if (altering)
+        edits_fill(channel, piece, offset, inbound->released ? '!' : ' ',
+                   inbound->framer.len - inbound->released);
+    else if (!edits->any && is_all_judged(inbound, piece))
+        piece_release(channel, piece); /* the usual read need not wait for its record */
 
     bool spoiled = ruling->spoiled || (inbound->released && !ruling->replacement.len);
-    for (size_t i = 0; i < ruling->count; i++) {
-        struct decision decision = ruling->decisions[i];
-        if (r < 0)
-            decision.enforced = false;
-        else if (r == LINK_KILLED && changes_message(&decision) && !ruling->kill)
-            decision.verdict = VERDICT_KILL;
-        channel_report_decision(channel, &decision, piece->event.time_ns,
-                                spoiled && changes_message(&decision));
-    }
+    for (size_t i = 0; i < ruling->count; i++)
+        edits_report(channel, piece, &ruling->decisions[i],
+                     spoiled && decision_changes_message(&ruling->decisions[i]));
+    if (ruling->kill)
+        edits_flush(channel, piece);
     return altering;
 }
 
-static void decide_kept(struct channel *channel, struct piece *piece, size_t offset)
+/* Judges the frame that has ended: `bytes`, or if those are empty what was kept. */
+static void decide(struct channel *channel, struct piece *piece, size_t offset, struct text bytes)
 {
-    decide(channel, piece, offset, buf_text(&channel->inbound.frame));
-    forget_frame(channel);
+    struct inbound *inbound = &channel->inbound;
+    const struct ruling *ruling =
+        ask_judge(channel, piece, bytes.len ? bytes : buf_text(&inbound->frame));
+
+    if (!ruling->needs_facts) {
+        carry_out(channel, piece, offset, ruling);
+        forget_frame(channel);
+        return;
+    }
+    keep(channel, bytes);
+    if (!inbound->inquiring)
+        inbound->inquiry_deadline_ns =
+            (piece_is_held(piece) ? piece->event.time_ns : monotonic_ns()) + LATE_NS;
+    inbound->inquiring = true;
+    inbound->inquiry_offset = offset;
 }
 
-/* Makes `ahead` cover the whole piece, so that more can be added behind it. */
-static bool cover_piece(struct ahead *ahead, const struct piece *piece)
+/* Returns whether the frame that needed facts has been decided. */
+static bool finish_inquiry(struct channel *channel, struct piece *piece, bool may_wait)
 {
-    return ahead_len(ahead) >= piece->bytes.len ||
-           ahead_add(ahead, text_skip(piece->bytes, ahead_len(ahead)));
+    struct inbound *inbound = &channel->inbound;
+
+    while (inbound->inquiring) {
+        piece->retry_ns = inbound->inquiry_deadline_ns;
+        if (may_wait && monotonic_ns() < piece->retry_ns)
+            inquiry_send(channel);
+        else
+            inquiry_expire(channel);
+        if (channel->inquiry.facts.unanswered)
+            return false;
+        decide(channel, piece, inbound->inquiry_offset, (struct text){ 0 });
+    }
+    return true;
 }
 
 /* Another reader took bytes that we had judged, so what this server holds is no longer the head of
@@ -196,10 +191,10 @@ static void start_piece(struct channel *channel, struct piece *piece)
     } else {
         piece->framed = known.len;
         if (wanted.len)
-            alter(channel, piece, (struct alteration){ .bytes = wanted });
+            edits_replace(channel, piece, 0, wanted);
     }
     if (piece->event.flags & EVENT_PEEKED)
-        cover_piece(ahead, piece);
+        ahead_cover(ahead, piece->bytes);
 }
 
 /* A streaming parser would find the call in `1 {"method":...}` without waiting for the line to end,
@@ -211,97 +206,127 @@ static void take_junk(struct channel *channel, struct piece *piece, size_t offse
 
     if (!inbound->judged) {
         keep(channel, bytes);
-        inbound->blanking = decide(channel, piece, offset, buf_text(&inbound->frame));
+        inbound->blanking =
+            carry_out(channel, piece, offset, ask_judge(channel, piece, buf_text(&inbound->frame)));
         inbound->judged = true;
     } else if (inbound->blanking && bytes.len) {
-        struct alteration alteration = { .offset = offset };
-        fill(channel->engine, &alteration, ' ', bytes.len);
-        alter(channel, piece, alteration);
+        edits_fill(channel, piece, offset, ' ', bytes.len);
     }
     if (!inbound->framer.open)
         forget_frame(channel);
 }
 
-static void take_frames(struct channel *channel, struct piece *piece)
+static void take_frame(struct channel *channel, struct piece *piece)
 {
     struct inbound *inbound = &channel->inbound;
+    struct text rest = text_skip(piece->bytes, piece->framed);
+    struct framer_step step = framer_feed(&inbound->framer, rest);
+    struct text bytes = { rest.ptr + step.skipped, step.taken };
+    size_t offset = piece->framed + step.skipped;
 
-    while (piece->framed < piece->bytes.len) {
-        struct text rest = text_skip(piece->bytes, piece->framed);
-        struct framer_step step = framer_feed(&inbound->framer, rest);
-        struct text bytes = { rest.ptr + step.skipped, step.taken };
-        size_t offset = piece->framed + step.skipped;
-
-        piece->framed = offset + step.taken;
-        if (!step.ended && !inbound->framer.open)
-            break;
-        if (inbound->framer.ends_with_line) {
-            take_junk(channel, piece, offset, bytes);
-        } else if (step.ended && inbound->framer.len == bytes.len) {
-            decide(channel, piece, offset, bytes);
-        } else {
-            keep(channel, bytes);
-            if (step.ended)
-                decide_kept(channel, piece, offset);
-        }
+    piece->framed = offset + step.taken;
+    if (!step.ended && !inbound->framer.open)
+        return;
+    if (inbound->framer.ends_with_line) {
+        take_junk(channel, piece, offset, bytes);
+    } else if (step.ended && inbound->framer.len == bytes.len) {
+        decide(channel, piece, offset, bytes);
+    } else {
+        keep(channel, bytes);
+        if (step.ended)
+            decide(channel, piece, offset, (struct text){ 0 });
     }
 }
 
-/* Judges the open frame if `upcoming` completes it. */
-static bool complete_with(struct channel *channel, struct piece *piece, struct text upcoming)
+/* Blanks, unread, every frame that ends in what is left of the piece, and answers each request that
+ * shows its id. */
+static void shed_frames(struct channel *channel, struct piece *piece)
 {
-    struct inbound *inbound = &channel->inbound;
-    struct framer trial = inbound->framer;
-    struct framer_step step = framer_feed(&trial, upcoming);
-    struct text rest = { upcoming.ptr, step.taken };
+    AUTO(buf_free) struct buf blanked = { 0 }, replies = { 0 };
+    struct framer *framer = &channel->inbound.framer;
+    struct text rest = text_skip(piece->bytes, piece->framed);
+    struct decision decision = {
+        .verdict = VERDICT_DENY,
+        .enforced = true,
+        .rule = "wire.overload",
+        .reason = TEXT("it came with more than could be judged while the server was held"),
+    };
 
-    if (!step.ended || !cover_piece(&inbound->ahead, piece) || !ahead_add(&inbound->ahead, rest))
-        return false;
-    size_t offset = piece->bytes.len - inbound->framer.len;
-    inbound->framer = trial;
-    keep(channel, rest);
-    decide_kept(channel, piece, offset);
-    return true;
+    for (struct framer_step step; (step = framer_feed(framer, rest)).ended;) {
+        buf_add(&blanked, rest.ptr, step.skipped + step.taken);
+        if (!blanked.failed)
+            memset(blanked.ptr + blanked.len - step.taken, ' ', step.taken);
+        rest = text_skip(rest, step.skipped + step.taken);
+        decision.id = (struct text){ framer->hints.id, framer->hints.id_len };
+        if (decision.id.len && framer->hints.has_method)
+            reply_add(&replies, &decision, TEXT("Send it again, with fewer at once."),
+                      JSONRPC_INTERNAL_ERROR);
+    }
+    /* The frame that goes on into the next read is started afresh, in the usual way. */
+    *framer = (struct framer){ 0 };
+    if (blanked.len == 0 && !blanked.failed)
+        return;
+    edits_replace(channel, piece, piece->framed, buf_text(&blanked));
+    piece->framed = piece->bytes.len - rest.len;
+    channel->engine->edits.kill |= blanked.failed;
+    decision.id = (struct text){ 0 };
+    decision.reply = buf_text(&replies);
+    edits_report(channel, piece, &decision, false);
 }
 
-/* Returns whether to go on waiting for the rest of the frame that this piece begins. */
-static bool look_ahead(struct channel *channel, struct piece *piece)
+/* Returns false if the piece must be put off. */
+static bool take_frames(struct channel *channel, struct piece *piece, bool may_wait)
 {
-    size_t own_len = piece->event.flags & EVENT_PEEKED ? piece->bytes.len : 0;
-    uint64_t now_ns = monotonic_ns();
-    struct text backlog;
+    uint64_t slice_end_ns = monotonic_ns() + SLICE_NS;
 
-    if (!piece->first_look_ns)
-        piece->first_look_ns = now_ns;
-    int r =
-        link_peek(&channel->engine->setup.link, piece->event.ticket, piece->peeked_len, &backlog);
-    if (r == 0) {
-        if (backlog.len > own_len && complete_with(channel, piece, text_skip(backlog, own_len)))
+    while (finish_inquiry(channel, piece, may_wait)) {
+        if (piece->framed == piece->bytes.len)
+            return true;
+        uint64_t now_ns = monotonic_ns();
+        bool late = is_late(piece, now_ns);
+        if (!late && may_wait && now_ns > slice_end_ns &&
+            !is_all_judged(&channel->inbound, piece)) {
+            piece->retry_ns = now_ns;
             return false;
-        piece->peeked_len = backlog.len;
-        piece->last_growth_ns = now_ns;
-    } else if (r != -EAGAIN) {
-        return false;
+        }
+        if (late && piece->late_frames++ >= LATE_FRAMES && channel->proven &&
+            policy_server_enforces(channel->entry))
+            shed_frames(channel, piece);
+        take_frame(channel, piece);
     }
-
-    uint64_t waited_ns = now_ns - piece->first_look_ns;
-    piece->retry_ns = now_ns + MIN(SHORTEST_POLL_NS + waited_ns / 2, LONGEST_POLL_NS);
-    if (piece->peeked_len >= FULL_BACKLOG_BYTES && now_ns - piece->last_growth_ns > FULL_BACKLOG_NS)
-        return false;
-    return waited_ns < LOOK_AHEAD_NS && piece->peeked_len < LINK_PEEK_BYTES;
+    return false;
 }
 
-bool inbound_judge(struct channel *channel, struct piece *piece, bool may_look_ahead)
+/* Returns false if the piece must be put off. */
+static bool take_rest_of_frame(struct channel *channel, struct piece *piece)
+{
+    struct inbound *inbound = &channel->inbound;
+    size_t offset = piece->bytes.len - inbound->framer.len;
+    struct text rest;
+
+    enum look look = look_ahead(channel, piece, &rest);
+    if (look != LOOK_COMPLETE)
+        return look == LOOK_HOPELESS;
+    keep(channel, rest);
+    decide(channel, piece, offset, (struct text){ 0 });
+    return finish_inquiry(channel, piece, true);
+}
+
+bool inbound_judge(struct channel *channel, struct piece *piece, enum patience patience)
 {
     struct inbound *inbound = &channel->inbound;
 
     if (!piece->started)
         start_piece(channel, piece);
-    take_frames(channel, piece);
-
+    bool done = take_frames(channel, piece, patience != PATIENCE_NONE);
     bool holds_head = inbound->framer.open && !inbound->released && !inbound->judged;
-    if (holds_head && may_look_ahead && piece_is_held(piece) && look_ahead(channel, piece))
+    if (done && holds_head && patience == PATIENCE_LOOK_AHEAD && piece_is_held(piece) &&
+        !is_late(piece, monotonic_ns()))
+        done = take_rest_of_frame(channel, piece);
+    edits_flush(channel, piece);
+    if (!done)
         return false;
+
     if (inbound->framer.open)
         inbound->released = inbound->framer.len;
     if (!(piece->event.flags & EVENT_PEEKED))
@@ -314,5 +339,5 @@ void inbound_finish(struct channel *channel)
     struct piece end = { .event.time_ns = monotonic_ns() };
 
     if (framer_finish(&channel->inbound.framer) && !channel->inbound.judged)
-        decide_kept(channel, &end, 0);
+        decide(channel, &end, 0, (struct text){ 0 });
 }

@@ -11,14 +11,23 @@ struct inbound {
     struct buf frame; /* the open frame so far, unless `overflowed` */
     size_t released;  /* how much of it went with earlier reads */
     bool overflowed;
-    bool judged;   /* it is junk, and was refused before its end */
-    bool blanking; /* and so the rest of it must not reach the server either */
+    bool judged;    /* it is junk, and was refused before its end */
+    bool blanking;  /* and so the rest of it must not reach the server either */
+    bool inquiring; /* it has ended, and waits for facts */
+    size_t inquiry_offset;
+    uint64_t inquiry_deadline_ns;
     struct ahead ahead;
     struct framer scout; /* lenient; used until the stream is proven */
 };
 
+enum patience {
+    PATIENCE_NONE,
+    PATIENCE_FACTS,
+    PATIENCE_LOOK_AHEAD, /* as well: no later read is known */
+};
+
 /* Returns whether the read may go. If not, call again at `piece->retry_ns`. */
-bool inbound_judge(struct channel *channel, struct piece *piece, bool may_look_ahead);
+bool inbound_judge(struct channel *channel, struct piece *piece, enum patience patience);
 
 /* Accounts for a message that the end of the stream cut short. */
 void inbound_finish(struct channel *channel);

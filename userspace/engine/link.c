@@ -52,11 +52,11 @@ void link_resume(struct link *link, uint64_t ticket)
 
 void link_plan(struct link *link, uint32_t stream, enum plan plan, bool settled)
 {
-    tell(link, &(struct link_request){
-                   .operation = LINK_PLAN, .stream = stream, .plan = plan, .settled = settled });
+    ask(link, &(struct link_request){
+                  .operation = LINK_PLAN, .stream = stream, .plan = plan, .settled = settled });
 }
 
-int link_identify(struct link *link, uint32_t stream, pid_t pid, struct identity *ret)
+int link_identify(struct link *link, uint32_t stream, pid_t pid, struct introduction *ret)
 {
     struct link_request request = { .operation = LINK_IDENTIFY, .stream = stream, .pid = pid };
     int r = ask(link, &request);
@@ -100,6 +100,32 @@ int link_load(struct link *link, uint32_t stream, struct text *ret)
 {
     struct link_request request = { .operation = LINK_LOAD, .stream = stream };
     return ask_for_payload(link, &request, ret);
+}
+
+int link_save_pins(struct link *link, const char *name, struct text content)
+{
+    struct link_request request = { .operation = LINK_SAVE_PINS, .len = content.len };
+
+    snprintf(request.name, sizeof(request.name), "%s", name);
+    return put_payload(link, 0, content) ? ask(link, &request) : -EFBIG;
+}
+
+int link_load_pins(struct link *link, const char *name, struct text *ret)
+{
+    struct link_request request = { .operation = LINK_LOAD_PINS };
+
+    snprintf(request.name, sizeof(request.name), "%s", name);
+    return ask_for_payload(link, &request, ret);
+}
+
+int link_resolve(struct link *link, uint32_t stream, pid_t pid, struct text items, bool restart)
+{
+    struct link_request request = { .operation = LINK_RESOLVE,
+                                    .stream = stream,
+                                    .pid = pid,
+                                    .len = items.len,
+                                    .restart = restart };
+    return put_payload(link, 0, items) ? ask(link, &request) : -EFBIG;
 }
 
 void link_trim(struct link *link)

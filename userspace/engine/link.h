@@ -5,19 +5,22 @@
 #include "base/macro.h"
 #include "base/text.h"
 #include "bpf/gate.h"
-#include "workload/identity.h"
+#include "workload/party.h"
 
 #define LINK_PAYLOAD_BYTES (96 * MIB)
 #define LINK_PEEK_BYTES MIB
 
 enum link_operation {
     LINK_RESUME, /* not answered */
-    LINK_PLAN,   /* not answered */
+    LINK_PLAN,
     LINK_IDENTIFY,
     LINK_PEEK,
     LINK_ALTER,
     LINK_SAVE,
     LINK_LOAD,
+    LINK_SAVE_PINS,
+    LINK_LOAD_PINS,
+    LINK_RESOLVE,
 };
 
 struct link_request {
@@ -31,7 +34,9 @@ struct link_request {
     uint32_t plan;
     uint8_t settled;
     uint8_t kill;
-    uint8_t padding[2];
+    uint8_t restart; /* the resolver */
+    uint8_t padding;
+    char name[104];
 };
 
 /* An answer is one int64_t: a negative errno, or what the function below says. */
@@ -55,7 +60,13 @@ struct link {
 void link_resume(struct link *link, uint64_t ticket);
 
 void link_plan(struct link *link, uint32_t stream, enum plan plan, bool settled);
-int link_identify(struct link *link, uint32_t stream, pid_t pid, struct identity *ret);
+
+struct introduction {
+    struct identity reader;
+    struct party party;
+};
+
+int link_identify(struct link *link, uint32_t stream, pid_t pid, struct introduction *ret);
 
 /* What waits to be read on the held descriptor, valid until the next request. -EAGAIN if that is
  * still `known_len` bytes, and -EPIPE if no more can come either. */
@@ -76,6 +87,13 @@ int link_alter(struct link *link, uint64_t ticket, const struct alteration *alte
 /* What is saved for a stream outlives the engine and, with --state, the agent. */
 int link_save(struct link *link, uint32_t stream, struct text saved);
 int link_load(struct link *link, uint32_t stream, struct text *ret);
+
+/* As in struct judge_host. */
+int link_save_pins(struct link *link, const char *name, struct text content);
+int link_load_pins(struct link *link, const char *name, struct text *ret);
+
+/* Passes struct resolver_items to that process's resolver, a new one if `restart`. */
+int link_resolve(struct link *link, uint32_t stream, pid_t pid, struct text items, bool restart);
 
 /* Gives back the pages of a large payload. */
 void link_trim(struct link *link);

@@ -26,7 +26,8 @@ static void note_missed_output(struct channel *channel)
 
 static void take_line(struct channel *channel, struct text line)
 {
-    unsigned news = conversation_note_output(channel->session.conversation, line);
+    unsigned news = judge_note_output(channel->engine->judge, channel->entry, &channel->session,
+                                      engine_now(), line);
     bool first_answer = (news & CONVERSATION_ANSWERED) && !channel->proven;
 
     if (first_answer)
@@ -34,6 +35,8 @@ static void take_line(struct channel *channel, struct text line)
     if (news & CONVERSATION_LIST_UNREADABLE)
         channel_report_gap(channel, "list.unreadable",
                            "a list of tools was malformed or over a limit", 0);
+    if ((news & CONVERSATION_CONTRACTS_CHANGED) && channel->proven)
+        judge_review(channel->engine->judge, channel->entry, &channel->session);
     if (first_answer || (news & CONVERSATION_CONTRACTS_CHANGED))
         channel_save(channel);
 }
@@ -41,7 +44,7 @@ static void take_line(struct channel *channel, struct text line)
 static void take_part(struct channel *channel, struct text part, bool ends_line)
 {
     struct outbound *outbound = &channel->outbound;
-    bool wants_long = conversation_wants_long_lines(channel->session.conversation);
+    bool wants_long = session_wants_long_lines(&channel->session);
     size_t limit = wants_long ? MAX_LINE_BYTES : CONVERSATION_SHORT_LINE;
 
     if (!outbound->skipping && ends_line && outbound->line.len == 0) {
@@ -74,8 +77,6 @@ void outbound_take_chunk(struct channel *channel, const struct event *event, str
         bytes = text_skip(bytes, end ? len + 1 : len);
     }
     channel_note_traffic(channel, event->len);
-    if (event->offset + event->len == event->total_len) {
+    if (event->offset + event->len == event->total_len)
         outbound->writes++;
-        reads_retry(channel, false);
-    }
 }

@@ -5,7 +5,7 @@
 #include "engine/slots.h"
 
 #define MAX_READ_BYTES (256 * MIB)
-#define MAX_QUEUED 256
+#define MAX_QUEUED 4096
 #define OVERTAKEN_WRITE_WAIT_NS (250 * NS_PER_MS)
 
 void piece_release(struct channel *channel, struct piece *piece)
@@ -19,7 +19,8 @@ void piece_release(struct channel *channel, struct piece *piece)
 
 static void free_piece(struct channel *channel, struct piece *piece)
 {
-    engine_drop(channel->engine, &piece->storage);
+    if (!piece->was_held)
+        engine_drop(channel->engine, &piece->storage);
     buf_free(&piece->storage);
     free(piece);
 }
@@ -38,7 +39,7 @@ static bool awaits_overtaken_write(struct channel *channel, struct piece *piece)
     if (piece->started || !(piece->event.flags & EVENT_OVERTAKING) ||
         channel->outbound.writes != piece->writes_before)
         return false;
-    if (!conversation_awaits_list(channel->session.conversation) &&
+    if (!session_awaits_output(&channel->session) &&
         (channel_is_gated(channel) || !piece_is_held(piece)))
         return false;
     piece->retry_ns = piece->event.time_ns + OVERTAKEN_WRITE_WAIT_NS;
@@ -58,11 +59,37 @@ static bool try_piece(struct channel *channel, struct piece *piece, bool hurry, 
         }
         channel_note_reader(channel, (pid_t)piece->event.pid, piece_is_held(piece));
     }
-    if (!inbound_judge(channel, piece, !hurry && alone))
+    if (!inbound_judge(channel, piece,
+                       hurry   ? PATIENCE_NONE
+                       : alone ? PATIENCE_LOOK_AHEAD
+                               : PATIENCE_FACTS))
         return false;
     piece_release(channel, piece);
     channel_note_traffic(channel, piece->bytes.len);
     return true;
+}
+
+static void take_write(struct channel *channel, struct piece **link)
+{
+    struct reads *reads = &channel->reads;
+    struct piece *piece = *link;
+
+    *link = piece->next;
+    if (reads->last == piece)
+        reads->last = link == &reads->first ? NULL : (struct piece *)link; /* `next` comes first */
+    reads->queued--;
+    outbound_take_chunk(channel, &piece->event, piece->bytes);
+    free_piece(channel, piece);
+}
+
+/* The write that the first read overtook, if that is what it waits for and it is in the queue. */
+static struct piece **find_awaited_write(struct reads *reads)
+{
+    struct piece **link = &reads->first;
+
+    while (*link && (*link)->event.kind != EVENT_WROTE)
+        link = &(*link)->next;
+    return *link && !reads->first->started ? link : NULL;
 }
 
 void reads_retry(struct channel *channel, bool hurry)
@@ -75,12 +102,18 @@ void reads_retry(struct channel *channel, bool hurry)
     hurry |= table_put(waiting, TABLE_KEY(channel->id), channel) < 0;
     while (reads->first) {
         struct piece *piece = reads->first;
-        if (!try_piece(channel, piece, hurry || reads->queued > MAX_QUEUED,
-                       !piece->next && !reads->arriving))
+        if (piece->event.kind == EVENT_WROTE) {
+            take_write(channel, &reads->first);
+        } else if (try_piece(channel, piece, hurry || reads->queued > MAX_QUEUED,
+                             !piece->next && !reads->arriving)) {
+            reads->first = piece->next;
+            reads->queued--;
+            free_piece(channel, piece);
+        } else if (find_awaited_write(reads)) {
+            take_write(channel, find_awaited_write(reads));
+        } else {
             return;
-        reads->first = piece->next;
-        reads->queued--;
-        free_piece(channel, piece);
+        }
     }
     reads->last = NULL;
     table_remove(waiting, TABLE_KEY(channel->id));
@@ -95,11 +128,30 @@ static struct piece **find_arriving(struct reads *reads, uint64_t ticket)
     return link;
 }
 
-static void store_chunk(struct channel *channel, struct piece **link, struct text bytes)
+static void enqueue(struct channel *channel, struct piece *piece)
 {
     struct reads *reads = &channel->reads;
+
+    piece->bytes = buf_text(&piece->storage);
+    *(reads->last ? &reads->last->next : &reads->first) = piece;
+    reads->last = piece;
+    /* A read that gave way to others is retried in its turn, not by each event behind it. */
+    if (++reads->queued > MAX_QUEUED || !reads->first->started || reads->first == piece)
+        reads_retry(channel, false);
+}
+
+static void store_chunk(struct channel *channel, struct piece **link, struct text bytes)
+{
     struct piece *piece = *link;
-    bool kept = engine_keep(channel->engine, &piece->storage, bytes, MAX_READ_BYTES);
+    bool kept = piece->event.total_len <= MAX_READ_BYTES;
+
+    /* To drop a held read is to let it pass, so other clients' use of the budget must not count. */
+    if (kept && piece->was_held) {
+        buf_add_text(&piece->storage, bytes);
+        kept = !piece->storage.failed;
+    } else if (kept) {
+        kept = engine_keep(channel->engine, &piece->storage, bytes, MAX_READ_BYTES);
+    }
 
     if (kept && piece->storage.len < piece->event.total_len)
         return;
@@ -109,11 +161,7 @@ static void store_chunk(struct channel *channel, struct piece **link, struct tex
         free_piece(channel, piece);
         return;
     }
-    piece->bytes = buf_text(&piece->storage);
-    *(reads->last ? &reads->last->next : &reads->first) = piece;
-    reads->last = piece;
-    reads->queued++;
-    reads_retry(channel, false);
+    enqueue(channel, piece);
 }
 
 void reads_take_chunk(struct channel *channel, const struct event *event, struct text bytes)
@@ -124,6 +172,7 @@ void reads_take_chunk(struct channel *channel, const struct event *event, struct
     if (event->offset == 0 && !*link) {
         struct piece piece = { .event = *event,
                                .bytes = bytes,
+                               .was_held = event->flags & EVENT_HELD,
                                .writes_before = channel->outbound.writes };
         /* The usual read is judged where it lies in the ring. */
         if (event->len == event->total_len && !reads->first &&
@@ -138,6 +187,26 @@ void reads_take_chunk(struct channel *channel, const struct event *event, struct
     }
     if (*link && (*link)->storage.len == event->offset)
         store_chunk(channel, link, bytes);
+}
+
+void reads_take_write(struct channel *channel, const struct event *event, struct text bytes)
+{
+    const struct piece *first = channel->reads.first;
+    /* A server that is not held answers requests that we have yet to judge. */
+    struct piece *piece =
+        first && first->started && !first->was_held ? malloc(sizeof(*piece)) : NULL;
+
+    if (piece) {
+        *piece = (struct piece){ .event = *event };
+        if (engine_keep(channel->engine, &piece->storage, bytes, GATE_CHUNK_BYTES)) {
+            enqueue(channel, piece);
+            return;
+        }
+        free(piece);
+    }
+    outbound_take_chunk(channel, event, bytes);
+    if (first && !first->started)
+        reads_retry(channel, false);
 }
 
 void reads_expire(struct channel *channel, uint64_t now_ns)

@@ -13,12 +13,14 @@ struct piece {
     struct event event; /* of its first chunk */
     struct text bytes;
     struct buf storage; /* unless `bytes` are still in the ring */
+    bool was_held;
     uint64_t writes_before;
     uint64_t retry_ns;
 
     /* How far judging has got. */
     bool started;
     size_t framed;
+    size_t late_frames;
     size_t peeked_len;
     uint64_t first_look_ns;
     uint64_t last_growth_ns;
@@ -39,6 +41,9 @@ struct reads {
 };
 
 void reads_take_chunk(struct channel *channel, const struct event *event, struct text bytes);
+
+/* Output goes to outbound.c, but not ahead of the requests that it answers. */
+void reads_take_write(struct channel *channel, const struct event *event, struct text bytes);
 
 /* Carries on with reads that were put off. With `hurry`, waits for nothing. */
 void reads_retry(struct channel *channel, bool hurry);

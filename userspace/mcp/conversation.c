@@ -296,7 +296,7 @@ static unsigned note_message(struct conversation *conversation, const struct jso
     }
     unsigned news = message.is_response ? note_response(conversation, &message) : 0;
     /* Otherwise a client could keep a server from the gate by disguising every request. */
-    if (conversation->read_request && message.id && is_mcp_result(message.result))
+    if (conversation->read_request && is_mcp_result(message.result))
         news |= CONVERSATION_ANSWERED;
     if (conversation->copies_input)
         news &= ~CONVERSATION_ANSWERED;

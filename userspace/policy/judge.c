@@ -12,6 +12,7 @@
 
 #define MAX_QUOTED 512 /* bytes of any one text in a decision */
 #define MAX_VERSION 32
+#define HURRIED_STEPS 100000
 #define MAX_KEPT_NODES 65536
 
 /* A copy that lasts as long as the ruling. Empty if there is no memory for it. */
@@ -171,7 +172,10 @@ static void decide_call(struct judge *judge, size_t index)
         .rules = &rules,
         .now = request->now,
         /* A batch must not hold up other servers for longer than one call can. */
-        .max_steps = MAX(judge->policy->limits.steps / judge->ruling.count, 1),
+        .max_steps =
+            MAX(MIN(judge->policy->limits.steps, request->hurried ? HURRIED_STEPS : UINT64_MAX) /
+                    judge->ruling.count,
+                1),
         .host = &judge->host,
         .ledger = judge->ledger,
         .registry = judge->registry,

@@ -15,6 +15,7 @@ struct judge_request {
     struct frame frame;
     size_t released; /* leading bytes that the server already has, which cannot be changed */
     bool not_held;   /* it has run already: judge it, but enforce nothing */
+    bool hurried;    /* there is time for only a small part of the step budget */
     bool unproven;   /* perhaps not a server: pass whatever is not an MCP request, undecided */
 };
 

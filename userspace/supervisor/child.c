@@ -90,11 +90,8 @@ void child_describe(const struct child *child, char *const *command, struct iden
 {
     AUTO(freep) char *exe = find_program(command[0]);
     AUTO(buf_free) struct buf cmdline = { 0 };
-    struct identity caller;
 
     *ret = (struct identity){ .pid = child->pid, .uid = child->uid, .parent_pid = getppid() };
-    if (identity_read_stat(ret->parent_pid, &caller) == 0)
-        memcpy(ret->parent_name, caller.name, sizeof(ret->parent_name));
     for (size_t i = 0; command[i]; i++)
         buf_printf(&cmdline, "%s%s", i ? " " : "", command[i]);
     snprintf(ret->cmdline, sizeof(ret->cmdline), "%s", buf_string(&cmdline));

@@ -5,6 +5,7 @@
 #include "base/table.h"
 #include "engine/engine.h"
 #include "supervisor/child.h"
+#include "supervisor/override.h"
 #include "supervisor/probes.h"
 #include "supervisor/supervisor.h"
 #include "supervisor/worker.h"
@@ -16,13 +17,35 @@ struct engine_process {
     uint64_t started_ns;
 };
 
+struct rulebook {
+    struct policy *policy;
+    struct override_order order;
+    struct policy_files files;
+    struct policy_files rejected; /* those of a later policy that did not load, if any */
+    bool change_seen;
+    bool expiry_tried;
+};
+
+struct control {
+    int directory_fd;
+    int listen_fd;
+    int client_fd;
+    unsigned silent_ticks;
+    char name[32];
+};
+
 struct supervisor {
     const struct supervisor_options *options;
+    struct rulebook rulebook;
+    struct control control;
     struct probes probes;
+    bool rehearsed;
     struct child child;
     struct engine_process engine;
     struct exchange *exchange;
     struct reporter *reporter;
+    struct metrics *metrics; /* shared with the engine; NULL without --listen */
+    int metrics_fd;
     struct named_stream *named;
     size_t named_count;
 
@@ -32,12 +55,19 @@ struct supervisor {
     size_t saved_bytes;
     struct table outboxes; /* undelivered answers, by stream id */
     size_t outbox_bytes;
+    size_t pending_contacts;
+    struct table resolvers; /* by pid */
+    struct table resolver_of_stream;
+    int answer_fds[2]; /* the engine's end and the resolvers' */
 
-    /* A first contact must not queue behind a detach or a slow disk. */
+    /* Neither a first contact nor a file must queue behind a detach. */
     struct worker *attacher;
-    struct worker *chores;
+    struct worker *detacher;
+    struct worker *scribe;
 
-    int state_fd;
+    int state_fd; /* STATE/servers, or -1 */
+    int pins_fd;
+    size_t queued_pin_bytes;
     char boot_id[37];
     int peek_pipe[2];
     int signal_fd;

@@ -9,8 +9,11 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "engine/slots.h"
+#include "supervisor/control.h"
 #include "supervisor/outbox.h"
+#include "supervisor/reload.h"
 #include "supervisor/requests.h"
+#include "supervisor/resolvers.h"
 #include "supervisor/scope.h"
 #include "supervisor/spawn.h"
 #include "supervisor/store.h"
@@ -51,6 +54,9 @@ void loop_on_notice(void *context, const struct notice *notice)
     case NOTICE_RESUME:
         targets_resume(supervisor, (pid_t)notice->pid);
         break;
+    case NOTICE_MIRROR:
+        targets_note_mirror(supervisor, (pid_t)notice->pid);
+        break;
     case NOTICE_EXEC:
         targets_note_exec(supervisor, (pid_t)notice->pid, notice->image);
         break;
@@ -59,6 +65,7 @@ void loop_on_notice(void *context, const struct notice *notice)
         break;
     default:
         outbox_note_closed(supervisor, notice->stream, notice->mid_line);
+        resolvers_note_closed(supervisor, notice->stream);
         store_note_closed(supervisor, notice->stream);
     }
 }
@@ -87,8 +94,20 @@ static void reap(struct supervisor *supervisor)
         } else if (pid == supervisor->child.pid && !supervisor->child.exited) {
             supervisor->child.exited = true;
             supervisor->child.wait_status = status;
+        } else {
+            resolvers_note_exit(supervisor, pid);
         }
     }
+}
+
+/* A hang-up of the terminal is the server's business, as is any under `run` without a policy. */
+static bool asks_for_reload(const struct supervisor *supervisor,
+                            const struct signalfd_siginfo *info)
+{
+    const struct supervisor_options *options = supervisor->options;
+
+    return info->ssi_signo == SIGHUP && info->ssi_code != SI_KERNEL && !supervisor->stopping &&
+           (options->policy->path || !options->command);
 }
 
 static void take_signals(struct supervisor *supervisor)
@@ -102,6 +121,8 @@ static void take_signals(struct supervisor *supervisor)
 
         if (number == SIGCHLD) {
             reap(supervisor);
+        } else if (asks_for_reload(supervisor, &info)) {
+            reload_now(supervisor, -1);
         } else if (supervisor->child.pid && !supervisor->child.exited) {
             if (!from_keyboard)
                 kill(supervisor->child.pid, number);
@@ -118,14 +139,18 @@ static void turn(struct supervisor *supervisor, uint64_t until_ns)
         LINK,
         NOTICES,
         ATTACHER,
-        CHORES,
+        DETACHER,
+        SCRIBE,
+        CONTROL,
         SIGNALS
     };
     struct pollfd sources[] = {
         [LINK] = { .fd = supervisor->engine.link_fd, .events = POLLIN },
         [NOTICES] = { .fd = supervisor->probes.notices_fd, .events = POLLIN },
         [ATTACHER] = { .fd = worker_fd(supervisor->attacher), .events = POLLIN },
-        [CHORES] = { .fd = worker_fd(supervisor->chores), .events = POLLIN },
+        [DETACHER] = { .fd = worker_fd(supervisor->detacher), .events = POLLIN },
+        [SCRIBE] = { .fd = worker_fd(supervisor->scribe), .events = POLLIN },
+        [CONTROL] = { .fd = control_fd(supervisor), .events = POLLIN },
         [SIGNALS] = { .fd = supervisor->signal_fd, .events = POLLIN },
     };
     bool had_replies = supervisor->outboxes.count > 0;
@@ -142,8 +167,12 @@ static void turn(struct supervisor *supervisor, uint64_t until_ns)
         requests_serve(supervisor);
     if (sources[ATTACHER].revents)
         worker_collect(supervisor->attacher);
-    if (sources[CHORES].revents)
-        worker_collect(supervisor->chores);
+    if (sources[DETACHER].revents)
+        worker_collect(supervisor->detacher);
+    if (sources[SCRIBE].revents)
+        worker_collect(supervisor->scribe);
+    if (sources[CONTROL].revents)
+        control_serve(supervisor);
     if (sources[SIGNALS].revents)
         take_signals(supervisor);
     targets_flush(supervisor);
@@ -154,6 +183,16 @@ static bool is_done(struct supervisor *supervisor)
     return supervisor->told_to_stop || (supervisor->child.exited && !scope_has_heir(supervisor));
 }
 
+static void tick(struct supervisor *supervisor)
+{
+    targets_sweep(supervisor);
+    targets_flush(supervisor);
+    probes_count_misses(&supervisor->probes);
+    resolvers_tick(supervisor);
+    control_tick(supervisor);
+    reload_tick(supervisor);
+}
+
 void loop_run(struct supervisor *supervisor)
 {
     struct engine_process *engine = &supervisor->engine;
@@ -161,9 +200,7 @@ void loop_run(struct supervisor *supervisor)
     for (uint64_t tick_ns = 0; !is_done(supervisor);) {
         uint64_t now_ns = monotonic_ns();
         if (now_ns >= tick_ns) {
-            targets_sweep(supervisor);
-            targets_flush(supervisor);
-            probes_count_misses(&supervisor->probes);
+            tick(supervisor);
             tick_ns = now_ns + TICK_NS;
         }
         if (!engine->pid && now_ns >= engine->started_ns + RESTART_SPACING_NS)

@@ -16,6 +16,7 @@
 #define ALL_OUTBOX_BYTES (128 * MIB)
 #define SEARCHED_DESCRIPTORS 256
 #define SHORTEST_RETRY_NS (100 * NS_PER_US)
+#define LATE_NS (5 * NS_PER_S)
 #define LONGEST_RETRY_NS (20 * NS_PER_MS)
 /* Our copy of a dead server's stdout keeps its client from seeing the end. */
 #define LINGER_NS (2 * NS_PER_S)
@@ -28,6 +29,7 @@ struct outbox {
     size_t sent;
     bool torn;          /* a line of ours is half written */
     bool needs_newline; /* the server died in the middle of one of its own */
+    bool reported_late;
     uint64_t progress_ns;
     uint64_t closed_ns;
 };
@@ -210,7 +212,12 @@ uint64_t outbox_flush(struct supervisor *supervisor)
         struct outbox *outbox = entry->value;
         if (!send_what_we_can(supervisor, outbox))
             continue;
-        uint64_t backoff_ns = SHORTEST_RETRY_NS + (monotonic_ns() - outbox->progress_ns) / 16;
+        uint64_t stalled_ns = monotonic_ns() - outbox->progress_ns;
+        if (stalled_ns > LATE_NS && !outbox->reported_late) {
+            outbox->reported_late = true;
+            board_count_loss(supervisor->probes.board, LOSS_REPLY_LATE, 1);
+        }
+        uint64_t backoff_ns = SHORTEST_RETRY_NS + stalled_ns / 16;
         wait_ns = MIN(wait_ns, MIN(backoff_ns, LONGEST_RETRY_NS));
     }
     return wait_ns;

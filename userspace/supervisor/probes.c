@@ -59,6 +59,7 @@ static int open_maps(struct probes *probes, const int *cgroup_fds, uint32_t cgro
         if (bpf_map_update_elem(bpf_map__fd(bpf->maps.cgroups), &i, &cgroup_fds[i], BPF_ANY) < 0)
             return -errno;
     probes->reply = &bpf->bss->reply;
+    probes->settings = &bpf->bss->settings;
     probes->ring_fd = bpf_map__fd(bpf->maps.events);
     probes->notices_fd = bpf_map__fd(bpf->maps.notices);
     probes->board = map_singleton(bpf->maps.board, sizeof(struct board), PROT_READ | PROT_WRITE);
@@ -71,17 +72,14 @@ static int open_maps(struct probes *probes, const int *cgroup_fds, uint32_t cgro
     return 0;
 }
 
-int probes_load(struct probes *probes, const struct gate_settings *settings, const int *cgroup_fds)
+int probes_load(struct probes *probes, const struct gate_scope *scope, const int *cgroup_fds)
 {
     libbpf_set_print(log_libbpf);
     probes->bpf = gate_bpf__open();
     if (!probes->bpf)
         return log_errno(-errno, "cannot open the embedded probes");
 
-    probes->bpf->rodata->settings = *settings;
-    probes->may_hold = settings->may_hold;
-    bpf_program__set_autoload(probes->bpf->progs.gate, settings->may_hold);
-    bpf_program__set_autoload(probes->bpf->progs.confirm, settings->may_hold);
+    probes->bpf->rodata->scope = *scope;
     /* A kernel without this tracepoint has no io_uring to miss. */
     bpf_program__set_autoload(probes->bpf->progs.on_io_uring_file,
                               libbpf_find_vmlinux_btf_id("io_uring_file_get", BPF_TRACE_RAW_TP) >
@@ -89,7 +87,7 @@ int probes_load(struct probes *probes, const struct gate_settings *settings, con
     int r = gate_bpf__load(probes->bpf);
     if (r < 0)
         return explain_load_failure(r);
-    r = open_maps(probes, cgroup_fds, settings->cgroup_count);
+    r = open_maps(probes, cgroup_fds, scope->cgroup_count);
     return r < 0 ? log_errno(r, "cannot set up the probes' maps") : 0;
 }
 

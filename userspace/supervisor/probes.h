@@ -17,14 +17,14 @@ struct probes {
     struct reply_write *reply;
     int ring_fd;
     int notices_fd;
-    bool may_hold;
+    struct gate_settings *settings;
     uint64_t misses_counted;
     void (*on_notice)(void *context, const struct notice *notice);
     void *context;
 };
 
 /* Set `on_notice` and `context` first. Both log the cause of a failure. */
-int probes_load(struct probes *probes, const struct gate_settings *settings, const int *cgroup_fds);
+int probes_load(struct probes *probes, const struct gate_scope *scope, const int *cgroup_fds);
 int probes_attach(struct probes *probes);
 
 /* From here on nothing is held and nobody is stopped. */

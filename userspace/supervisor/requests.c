@@ -8,6 +8,9 @@
 #include "base/log.h"
 #include "supervisor/held.h"
 #include "supervisor/outbox.h"
+#include "supervisor/pinfiles.h"
+#include "supervisor/resolvers.h"
+#include "supervisor/spawn.h"
 #include "supervisor/store.h"
 #include "supervisor/targets.h"
 
@@ -34,19 +37,29 @@ static int plan(struct supervisor *supervisor, const struct link_request *reques
                : -ENOENT;
 }
 
-static int identify(struct supervisor *supervisor, const struct link_request *request)
+static bool uses_stream(struct supervisor *supervisor, const struct link_request *request)
 {
     struct process process;
-    struct identity identity;
 
-    if (probes_get_process(&supervisor->probes, (pid_t)request->pid, &process) < 0 ||
-        !request->stream || process.stream != request->stream)
+    return probes_get_process(&supervisor->probes, (pid_t)request->pid, &process) == 0 &&
+           request->stream && process.stream == request->stream;
+}
+
+static int identify(struct supervisor *supervisor, const struct link_request *request)
+{
+    struct introduction found = { 0 };
+    struct stream stream;
+
+    if (!uses_stream(supervisor, request) ||
+        probes_get_stream(&supervisor->probes, request->stream, &stream) < 0)
         return -ESRCH;
-    int r = identity_read((pid_t)request->pid, &identity);
+    int r = identity_read((pid_t)request->pid, &found.reader);
     if (r < 0)
         return r;
-    store_note_server(supervisor, request->stream, &identity);
-    memcpy(supervisor->exchange->payload, &identity, sizeof(identity));
+    if (!stream.root_pid)
+        party_find_caller(&found.party, found.reader.parent_pid, stream.in.number);
+    store_note_server(supervisor, request->stream, &found.reader);
+    memcpy(supervisor->exchange->payload, &found, sizeof(found));
     return 0;
 }
 
@@ -99,6 +112,9 @@ static int load(struct supervisor *supervisor, uint32_t stream)
 
 int requests_perform(struct supervisor *supervisor, const struct link_request *request)
 {
+    const struct text payload = { supervisor->exchange->payload, request->len };
+    const struct text name = { request->name, strnlen(request->name, sizeof(request->name)) };
+
     if ((uint64_t)request->len + request->replies_len > LINK_PAYLOAD_BYTES)
         return -EMSGSIZE;
 
@@ -114,10 +130,18 @@ int requests_perform(struct supervisor *supervisor, const struct link_request *r
     case LINK_ALTER:
         return alter(supervisor, request);
     case LINK_SAVE:
-        return store_save(supervisor, request->stream,
-                          (struct text){ supervisor->exchange->payload, request->len });
+        return store_save(supervisor, request->stream, payload);
     case LINK_LOAD:
         return load(supervisor, request->stream);
+    case LINK_SAVE_PINS:
+        return pinfiles_save(supervisor, name, payload);
+    case LINK_LOAD_PINS:
+        return pinfiles_load(supervisor, name, supervisor->exchange->payload);
+    case LINK_RESOLVE:
+        if (!uses_stream(supervisor, request))
+            return -ESRCH;
+        return resolvers_ask(supervisor, request->stream, (pid_t)request->pid, payload,
+                             request->restart);
     default:
         return -EOPNOTSUPP;
     }
@@ -134,13 +158,13 @@ void requests_serve(struct supervisor *supervisor)
             return;
         if (len != sizeof(request)) {
             /* It has gone, or makes no sense; either way it is replaced. */
-            if (supervisor->engine.pid && !supervisor->stopping)
-                kill(supervisor->engine.pid, SIGKILL);
+            if (!supervisor->stopping)
+                spawn_kill_engine(supervisor);
             closep(fd);
             return;
         }
         int64_t answer = requests_perform(supervisor, &request);
-        if (request.operation != LINK_RESUME && request.operation != LINK_PLAN)
+        if (request.operation != LINK_RESUME)
             send(*fd, &answer, sizeof(answer), MSG_DONTWAIT | MSG_NOSIGNAL);
     }
 }

@@ -12,6 +12,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "engine/choice.h"
+#include "supervisor/rehearsal.h"
 #include "supervisor/store.h"
 #include "supervisor/targets.h"
 
@@ -56,33 +57,59 @@ static int describe_named(struct supervisor *supervisor)
 int scope_prepare(struct supervisor *supervisor, struct scope_plan *plan)
 {
     const struct supervisor_options *options = supervisor->options;
-    struct gate_settings *settings = &plan->settings;
+    struct gate_scope *scope = &plan->scope;
 
     if (options->cgroup_count > GATE_CGROUPS)
         return log_error(-EINVAL, "--cgroup may be given %u times at most", GATE_CGROUPS);
-    while (settings->cgroup_count < options->cgroup_count) {
-        int fd = open_cgroup(options->cgroups[settings->cgroup_count]);
+    while (scope->cgroup_count < options->cgroup_count) {
+        int fd = open_cgroup(options->cgroups[scope->cgroup_count]);
         if (fd < 0)
             return fd;
-        plan->cgroup_fds[settings->cgroup_count++] = fd;
+        plan->cgroup_fds[scope->cgroup_count++] = fd;
     }
-    int r = describe_named(supervisor);
+    scope->all = options->all;
+    return describe_named(supervisor);
+}
+
+static struct gate_settings settings_for(const struct supervisor *supervisor,
+                                         const struct policy *policy)
+{
+    struct gate_settings settings = { .spin_ns = SPIN_NS };
+
+    choose_discovery(policy, &settings);
+    for (size_t i = 0; i < supervisor->named_count; i++)
+        if (choose_first_plan(policy, &supervisor->named[i].root) == PLAN_HOLD)
+            settings.may_hold = true;
+    return settings;
+}
+
+bool scope_may_hold(const struct supervisor *supervisor, const struct policy *policy)
+{
+    return settings_for(supervisor, policy).may_hold;
+}
+
+int scope_follow_policy(struct supervisor *supervisor, const struct policy *policy)
+{
+    struct gate_settings settings = settings_for(supervisor, policy);
+    struct stream stream;
+
+    int r = settings.may_hold ? rehearse(supervisor) : 0;
     if (r < 0)
         return r;
-
-    settings->all = options->all;
-    settings->spin_ns = SPIN_NS;
-    choose_discovery(options->policy, settings);
-    for (size_t i = 0; i < supervisor->named_count; i++)
-        if (choose_first_plan(options->policy, &supervisor->named[i].root) == PLAN_HOLD)
-            settings->may_hold = true;
+    *supervisor->probes.settings = settings;
+    /* The engine sees to the streams that it has met. */
+    for (const struct named_stream *named = supervisor->named;
+         named < supervisor->named + supervisor->named_count; named++)
+        if (probes_get_stream(&supervisor->probes, named->id, &stream) == 0 && !stream.reader_pid)
+            probes_command(&supervisor->probes, COMMAND_PLAN, named->id,
+                           choose_first_plan(policy, &named->root), true, 0);
     return 0;
 }
 
 void scope_plan_free(struct scope_plan *plan)
 {
-    while (plan->settings.cgroup_count)
-        close(plan->cgroup_fds[--plan->settings.cgroup_count]);
+    while (plan->scope.cgroup_count)
+        close(plan->cgroup_fds[--plan->scope.cgroup_count]);
 }
 
 static int open_stream(struct supervisor *supervisor, struct named_stream *named)
@@ -103,8 +130,9 @@ static int open_stream(struct supervisor *supervisor, struct named_stream *named
                                  : "a device");
         return 0;
     }
+    party_find_caller(&named->party, named->root.parent_pid, status.st_ino);
     AUTO(closep) int out = pidfd_getfd(pidfd, STDOUT_FILENO, 0);
-    enum plan plan = choose_first_plan(supervisor->options->policy, &named->root);
+    enum plan plan = choose_first_plan(supervisor->rulebook.policy, &named->root);
     named->id = probes_command(&supervisor->probes, COMMAND_OPEN, in, out, pid, plan);
     return named->id ? 0 : log_error(-ENOSPC, "no room for the stream of process %d", pid);
 }
@@ -160,7 +188,7 @@ static bool enrol_children(struct supervisor *supervisor)
 /* A server that an earlier agent knew has given its first answer already. */
 static void expect_server(struct supervisor *supervisor, pid_t pid)
 {
-    if (supervisor->probes.may_hold &&
+    if (supervisor->probes.settings->may_hold &&
         (supervisor->options->all || supervisor->options->cgroup_count))
         enrol(supervisor, COMMAND_EXPECT, pid, 0, false);
 }
@@ -169,7 +197,7 @@ int scope_enrol(struct supervisor *supervisor)
 {
     for (size_t i = 0; i < supervisor->named_count; i++) {
         const struct named_stream *named = &supervisor->named[i];
-        bool may_stop = choose_first_plan(supervisor->options->policy, &named->root) == PLAN_HOLD;
+        bool may_stop = choose_first_plan(supervisor->rulebook.policy, &named->root) == PLAN_HOLD;
         int r = may_stop ? targets_adopt(supervisor, named->root.pid) : 0;
 
         if (r == 0 && !enrol(supervisor, COMMAND_ENROL, named->root.pid, named->id, may_stop))

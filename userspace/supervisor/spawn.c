@@ -11,6 +11,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/log.h"
+#include "base/packet.h"
 
 #define START_TIMEOUT_MS 30000
 
@@ -26,6 +27,8 @@ static int close_all_but(int *kept, size_t count)
 
     qsort(kept, count, sizeof(*kept), compare_ints);
     for (size_t i = 0; i < count; i++) {
+        if (kept[i] < 0)
+            continue;
         if ((unsigned)kept[i] > next && close_range(next, kept[i] - 1, 0) < 0)
             return -errno;
         next = MAX(next, (unsigned)kept[i] + 1);
@@ -55,10 +58,23 @@ static int unmap_bpf_but(const void *kept)
     return r;
 }
 
+int spawn_isolate(int *kept, size_t count, const void *kept_memory)
+{
+    int r = close_all_but(kept, count);
+
+    if (r == 0)
+        r = unmap_bpf_but(kept_memory);
+    return r < 0 ? log_errno(r, "cannot separate a helper from the supervisor") : 0;
+}
+
 static _Noreturn void become_engine(struct supervisor *supervisor, int link_fd, int lifeline_fd)
 {
     const struct engine_setup setup = {
-        .policy = supervisor->options->policy,
+        .policy = supervisor->rulebook.policy,
+        .policy_options = supervisor->options->policy,
+        .metrics = supervisor->metrics,
+        .metrics_fd = supervisor->metrics_fd,
+        .answers_fd = supervisor->answer_fds[0],
         .reporter = supervisor->reporter,
         .named = supervisor->named,
         .named_count = supervisor->named_count,
@@ -67,14 +83,11 @@ static _Noreturn void become_engine(struct supervisor *supervisor, int link_fd, 
         .ring_fd = supervisor->probes.ring_fd,
         .lifeline_fd = lifeline_fd,
     };
-    int kept[] = { link_fd, lifeline_fd, setup.ring_fd, supervisor->options->log_fd };
+    int kept[] = { link_fd,          lifeline_fd,      setup.ring_fd,
+                   setup.metrics_fd, setup.answers_fd, supervisor->options->log_fd };
 
-    int r = close_all_but(kept, ARRAY_SIZE(kept));
-    if (r == 0)
-        r = unmap_bpf_but(setup.board);
-    if (r < 0)
-        log_errno(r, "cannot separate the engine from the supervisor");
-    _exit(r < 0 ? EXIT_FAILURE : engine_run(&setup));
+    _exit(spawn_isolate(kept, ARRAY_SIZE(kept), setup.board) < 0 ? EXIT_FAILURE
+                                                                 : engine_run(&setup));
 }
 
 static bool becomes_ready(int lifeline_fd)
@@ -86,25 +99,14 @@ static bool becomes_ready(int lifeline_fd)
            read(lifeline_fd, &byte, 1) == 1;
 }
 
-static int make_pair(int type, int *ours, int *theirs)
-{
-    int ends[2];
-
-    if (socketpair(AF_UNIX, type | SOCK_CLOEXEC, 0, ends) < 0)
-        return -errno;
-    *ours = ends[0];
-    *theirs = ends[1];
-    return 0;
-}
-
 static int fork_engine(struct supervisor *supervisor)
 {
     struct engine_process *engine = &supervisor->engine;
     AUTO(closep) int link_fd = -1, lifeline_fd = -1;
 
-    int r = make_pair(SOCK_SEQPACKET, &engine->link_fd, &link_fd);
+    int r = packet_pair(&engine->link_fd, &link_fd);
     if (r == 0)
-        r = make_pair(SOCK_STREAM, &engine->lifeline_fd, &lifeline_fd);
+        r = packet_pair(&engine->lifeline_fd, &lifeline_fd);
     if (r < 0)
         return r;
     pid_t pid = fork();
@@ -132,6 +134,19 @@ int spawn_engine(struct supervisor *supervisor)
     if (r < 0)
         spawn_forget_engine(supervisor);
     return r;
+}
+
+int spawn_order(struct supervisor *supervisor, const struct order *order, int fd, int other_fd)
+{
+    return packet_send(supervisor->engine.lifeline_fd,
+                       (struct text){ (const char *)order, sizeof(*order) },
+                       (int[]){ fd, other_fd }, MSG_DONTWAIT);
+}
+
+void spawn_kill_engine(struct supervisor *supervisor)
+{
+    if (supervisor->engine.pid)
+        kill(supervisor->engine.pid, SIGKILL);
 }
 
 void spawn_forget_engine(struct supervisor *supervisor)

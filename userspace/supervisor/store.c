@@ -5,7 +5,6 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
-#include <sys/stat.h>
 
 #include "base/file.h"
 #include "base/log.h"
@@ -31,39 +30,22 @@ struct file_job {
     int error;
 };
 
-static int make_directories(const char *path)
-{
-    AUTO(freep) char *prefix = strdup(path);
-    if (!prefix)
-        return -ENOMEM;
-
-    for (char *slash = prefix; *slash && (slash = strchr(slash + 1, '/'));) {
-        *slash = '\0';
-        mkdir(prefix, 0700); /* the last one tells whether these worked */
-        *slash = '/';
-    }
-    return mkdir(path, 0700) < 0 && errno != EEXIST ? -errno : 0;
-}
-
 int store_open(struct supervisor *supervisor, const char *path)
 {
-    AUTO(buf_free) struct buf servers = { 0 }, boot_id = { 0 };
+    AUTO(buf_free) struct buf boot_id = { 0 };
 
     int r = file_read("/proc/sys/kernel/random/boot_id", KIB, &boot_id);
     if (r < 0)
         return log_errno(r, "--state: cannot read the boot id");
     snprintf(supervisor->boot_id, sizeof(supervisor->boot_id), "%s", buf_string(&boot_id));
 
-    buf_printf(&servers, "%s/servers", path);
-    r = make_directories(buf_string(&servers));
-    if (r == 0)
-        supervisor->state_fd =
-            open(buf_string(&servers), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    if (r == 0 &&
-        (supervisor->state_fd < 0 || faccessat(supervisor->state_fd, ".", W_OK, AT_EACCESS) < 0))
+    r = supervisor->state_fd = file_open_directory(path, "servers");
+    if (r >= 0)
+        r = supervisor->pins_fd = file_open_directory(path, "pins");
+    if (r >= 0 && faccessat(supervisor->state_fd, ".", W_OK, AT_EACCESS) < 0)
         r = -errno;
     if (r < 0) {
-        log_errno(r, "--state: cannot use %s", buf_string(&servers));
+        log_errno(r, "--state: cannot use %s", path);
         return -EINVAL;
     }
     return 0;
@@ -109,33 +91,15 @@ void store_note_server(struct supervisor *supervisor, uint32_t stream,
         name_file(supervisor, server, saved->name);
 }
 
-static int replace_file(const struct file_job *job)
-{
-    char temporary[NAME_BYTES + 16];
-
-    snprintf(temporary, sizeof(temporary), "%s.%d", job->name, getpid());
-    unlinkat(job->directory, temporary, 0);
-    AUTO(closep)
-    int fd = openat(job->directory, temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    if (fd < 0)
-        return -errno;
-    /* No fsync: the file describes a process, which no crash of the machine outlives. */
-    int r = file_write_all(fd, buf_text(&job->content));
-    if (r == 0 && renameat(job->directory, temporary, job->directory, job->name) < 0)
-        r = -errno;
-    if (r < 0)
-        unlinkat(job->directory, temporary, 0);
-    return r;
-}
-
 static void run_file_job(struct job *base)
 {
     struct file_job *job = (struct file_job *)base;
 
+    /* Not durable: the file describes a process, which no crash of the machine outlives. */
     if (job->content.failed)
         job->error = -ENOMEM;
     else if (job->content.len)
-        job->error = replace_file(job);
+        job->error = file_replace_at(job->directory, job->name, buf_text(&job->content), false);
     else
         unlinkat(job->directory, job->name, 0);
 }
@@ -174,7 +138,7 @@ static void write_later(struct supervisor *supervisor, uint32_t stream, struct s
     buf_add_text(&job->content, buf_text(&saved->content));
     saved->writing = job;
     saved->changed = false;
-    worker_submit(supervisor->chores, &job->job);
+    worker_submit(supervisor->scribe, &job->job);
 }
 
 static void empty(struct supervisor *supervisor, struct saved *saved)

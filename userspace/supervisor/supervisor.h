@@ -7,9 +7,10 @@
 #include "policy/policy.h"
 
 struct supervisor_options {
-    const struct policy *policy;
+    const struct policy_options *policy;
     int log_fd;
     const char *state_path; /* or NULL */
+    const char *listen;     /* ADDR:PORT, or NULL */
 
     /* The scope: a command to start, or any of the rest. */
     char *const *command;

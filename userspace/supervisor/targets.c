@@ -10,6 +10,7 @@
 #include "base/log.h"
 #include "supervisor/site.h"
 
+#define CONTACT_PATIENCE_NS (30 * NS_PER_S) /* many servers may start at once */
 #define MAX_CONTACTS 64 /* of one address space; real runtimes make one to three */
 
 /* A first contact: a job while it is pending, then the owner of its probes. */
@@ -21,6 +22,7 @@ struct contact {
     uint64_t image;
     struct site site;
     int error;
+    uint64_t since_ns;
     bool pending;
     bool retired; /* its address space went while it was pending */
 };
@@ -32,6 +34,7 @@ struct target {
     uint64_t image;
     struct contact *contacts;
     size_t contact_count;
+    bool is_launcher; /* stopped by itself, and will continue its child when it is continued */
 };
 
 struct detachment {
@@ -63,7 +66,7 @@ void targets_detach_later(struct supervisor *supervisor, struct bpf_link *link)
         return;
     }
     *detachment = (struct detachment){ { .run = detach, .finish = free_job }, link };
-    worker_submit(supervisor->chores, &detachment->job);
+    worker_submit(supervisor->detacher, &detachment->job);
 }
 
 static void free_contact(struct contact *contact)
@@ -174,6 +177,7 @@ static void finish_contact(struct job *job)
     struct contact *contact = (struct contact *)job;
 
     contact->pending = false;
+    contact->supervisor->pending_contacts--;
     if (contact->retired) {
         free_contact(contact);
         return;
@@ -184,7 +188,6 @@ static void finish_contact(struct job *job)
     if (r < 0 && r != -ESRCH)
         log_errno(r, "cannot place a probe in process %d, whose calls will not be held",
                   contact->pid);
-    targets_resume(contact->supervisor, contact->pid);
 }
 
 /* Another thread, or this one after a foreign SIGCONT, may have asked first. */
@@ -236,10 +239,12 @@ void targets_note_contact(struct supervisor *supervisor, const struct notice *no
                   .address = notice->address,
                   .caller = notice->caller,
                   .has_gate = flags & SITE_GATE },
+        .since_ns = monotonic_ns(),
         .pending = true,
     };
     target->contacts = contact;
     target->contact_count++;
+    supervisor->pending_contacts++;
     worker_submit(supervisor->attacher, &contact->job);
 }
 
@@ -261,12 +266,34 @@ void targets_note_exit(struct supervisor *supervisor, pid_t pid)
         free_target(supervisor, target);
 }
 
-static void continue_unless_contacting(const struct target *target)
+void targets_note_mirror(struct supervisor *supervisor, pid_t pid)
+{
+    if (targets_adopt(supervisor, pid) < 0) {
+        kill(pid, SIGCONT);
+        return;
+    }
+    find(supervisor, pid)->is_launcher = true;
+    targets_resume(supervisor, pid);
+}
+
+/* Not for ever: attaching can hang with a file system, and the read then counts as escaped. */
+static bool is_contacting(const struct target *target, uint64_t now_ns)
 {
     for (const struct contact *contact = target->contacts; contact; contact = contact->next)
-        if (contact->pending)
-            return;
-    pidfd_send_signal(target->pidfd, SIGCONT, NULL, 0);
+        if (contact->pending && now_ns - contact->since_ns < CONTACT_PATIENCE_NS)
+            return true;
+    return false;
+}
+
+static bool must_stay_stopped(struct supervisor *supervisor, const struct target *target)
+{
+    uint64_t now_ns = monotonic_ns();
+
+    if (target->is_launcher && supervisor->pending_contacts)
+        TABLE_EACH(entry, &supervisor->targets)
+            if (is_contacting(entry->value, now_ns))
+                return true;
+    return is_contacting(target, now_ns);
 }
 
 void targets_resume(struct supervisor *supervisor, pid_t pid)
@@ -274,7 +301,7 @@ void targets_resume(struct supervisor *supervisor, pid_t pid)
     struct target *target = find(supervisor, pid);
 
     if (target && table_put(&supervisor->resuming, TABLE_KEY(pid), target) < 0)
-        continue_unless_contacting(target);
+        pidfd_send_signal(target->pidfd, SIGCONT, NULL, 0);
 }
 
 void targets_flush(struct supervisor *supervisor)
@@ -283,7 +310,9 @@ void targets_flush(struct supervisor *supervisor)
     probes_take_notices(&supervisor->probes);
     TABLE_EACH(entry, &supervisor->resuming) {
         struct target *target = entry->value;
-        continue_unless_contacting(target);
+        if (must_stay_stopped(supervisor, target))
+            continue;
+        pidfd_send_signal(target->pidfd, SIGCONT, NULL, 0);
         table_remove(&supervisor->resuming, TABLE_KEY(target->pid));
     }
 }

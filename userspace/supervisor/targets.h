@@ -10,6 +10,7 @@ int targets_adopt(struct supervisor *supervisor, pid_t pid);
 int targets_pidfd(struct supervisor *supervisor, pid_t pid);
 
 void targets_note_contact(struct supervisor *supervisor, const struct notice *notice);
+void targets_note_mirror(struct supervisor *supervisor, pid_t pid);
 void targets_note_exec(struct supervisor *supervisor, pid_t pid, uint64_t image);
 void targets_note_exit(struct supervisor *supervisor, pid_t pid);
 

@@ -53,14 +53,11 @@ static void say_ready(void)
 static _Noreturn void supervise(pid_t server, int fd)
 {
     const struct policy_options contracts_only = { .default_mode = MODE_ENFORCE };
-    struct policy *policy = NULL;
 
     ready_fd = fd;
     setenv("OTEL_SDK_DISABLED", "true", true);
-    if (policy_load(&contracts_only, &policy) < 0)
-        _exit(EXIT_FAILURE);
     const struct supervisor_options options = {
-        .policy = policy,
+        .policy = &contracts_only,
         .log_fd = open("/dev/null", O_WRONLY | O_CLOEXEC),
         .pids = &server,
         .pid_count = 1,

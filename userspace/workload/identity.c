@@ -10,7 +10,7 @@ enum {
     STAT_START = 22
 }; /* field numbers, as in proc(5) */
 
-static int open_process(pid_t pid)
+int identity_open_process(pid_t pid)
 {
     char path[32];
 
@@ -84,7 +84,7 @@ static void read_exe(int process, struct identity *identity)
 
 int identity_read_stat(pid_t pid, struct identity *ret)
 {
-    AUTO(closep) int process = open_process(pid);
+    AUTO(closep) int process = identity_open_process(pid);
 
     *ret = (struct identity){ .pid = pid };
     return process < 0 ? process : read_stat(process, ret);
@@ -92,7 +92,7 @@ int identity_read_stat(pid_t pid, struct identity *ret)
 
 int identity_read(pid_t pid, struct identity *ret)
 {
-    AUTO(closep) int process = open_process(pid);
+    AUTO(closep) int process = identity_open_process(pid);
     if (process < 0)
         return process;
 
@@ -105,9 +105,5 @@ int identity_read(pid_t pid, struct identity *ret)
     if (r < 0)
         return r;
     read_exe(process, ret);
-
-    struct identity parent;
-    if (identity_read_stat(ret->parent_pid, &parent) == 0)
-        memcpy(ret->parent_name, parent.name, sizeof(ret->parent_name));
     return 0;
 }

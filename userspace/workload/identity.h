@@ -10,7 +10,6 @@ struct identity {
     uid_t uid;            /* effective */
     uint64_t start_ticks; /* since boot: with the pid, names one process for good */
     char name[16];        /* the kernel's `comm` */
-    char parent_name[16];
     char exe[1024];
     char cmdline[8192]; /* arguments joined by spaces */
 };
@@ -20,3 +19,6 @@ int identity_read(pid_t pid, struct identity *ret);
 
 /* Only the pids, the name and the start time, which is much quicker. */
 int identity_read_stat(pid_t pid, struct identity *ret);
+
+/* Its directory in /proc, or a negative errno. */
+int identity_open_process(pid_t pid);

@@ -13,3 +13,6 @@ struct party {
 
 /* The executable's path or, for an interpreter, the script or module that it runs. */
 void party_name_workload(struct party *party, const struct identity *server);
+
+/* Searches upwards from the server's `parent`. */
+void party_find_caller(struct party *party, pid_t parent, uint64_t stdin_inode_number);

@@ -1,0 +1,19 @@
+/* Messages with descriptors attached, on sequenced-packet sockets. Neither function waits unless
+ * `flags` lets it. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/text.h"
+
+#define PACKET_FDS 2
+
+/* Descriptors are sent up to the first negative one; `fds` may be NULL. Returns 0 or a negative
+ * errno. */
+int packet_send(int socket, struct text bytes, const int fds[PACKET_FDS], int flags);
+
+/* Fills the rest of `fds` with -1. Returns the length, 0 at the end, or a negative errno. */
+ssize_t packet_receive(int socket, void *bytes, size_t capacity, int fds[PACKET_FDS], int flags);
+
+/* Returns 0 or a negative errno. */
+int packet_pair(int *one, int *other);

@@ -1,0 +1,81 @@
+#include "engine/edits.h"
+
+#include <errno.h>
+
+#include "engine/channel.h"
+
+void edits_replace(struct channel *channel, const struct piece *piece, size_t offset,
+                   struct text bytes)
+{
+    struct edits *edits = &channel->engine->edits;
+
+    ahead_change(&channel->inbound.ahead, offset, bytes);
+    if (!edits->any)
+        edits->offset = offset;
+    edits->any = true;
+
+    size_t end = edits->offset + edits->bytes.len;
+    if (offset > end)
+        buf_add(&edits->bytes, piece->bytes.ptr + end, offset - end);
+    buf_add(&edits->bytes, bytes.ptr, MIN(bytes.len, piece->bytes.len - offset));
+}
+
+void edits_fill(struct channel *channel, const struct piece *piece, size_t offset, char byte,
+                size_t len)
+{
+    AUTO(buf_free) struct buf filler = { 0 };
+    char *room = buf_extend(&filler, len);
+
+    if (room)
+        memset(room, byte, len);
+    edits_replace(channel, piece, offset, buf_text(&filler));
+    channel->engine->edits.kill |= !room;
+}
+
+void edits_report(struct channel *channel, struct piece *piece, const struct decision *decision,
+                  bool server_may_exit)
+{
+    struct edits *edits = &channel->engine->edits;
+
+    if (!edits->any) {
+        channel_report_decision(channel, decision, piece->event.time_ns, server_may_exit);
+        return;
+    }
+    buf_add_text(&edits->replies, decision->reply);
+    edits->kill |= decision->enforced && decision->verdict == VERDICT_KILL;
+    edits->waiting[edits->waiting_count].decision = decision_copy(decision, &edits->texts);
+    edits->waiting[edits->waiting_count++].server_may_exit = server_may_exit;
+}
+
+void edits_flush(struct channel *channel, struct piece *piece)
+{
+    struct edits *edits = &channel->engine->edits;
+    const struct alteration alteration = { edits->offset, buf_text(&edits->bytes),
+                                           buf_text(&edits->replies),
+                                           edits->kill || edits->bytes.failed };
+    if (!edits->any)
+        return;
+
+    int r = piece_is_held(piece)
+                ? link_alter(&channel->engine->setup.link, piece->event.ticket, &alteration)
+                : -ESTALE;
+    if (r == LINK_KILLED)
+        piece->framed = piece->bytes.len; /* nothing else in this read will run */
+    if (r != 0)
+        piece_release(channel, piece);
+
+    for (size_t i = 0; i < edits->waiting_count; i++) {
+        struct decision *decision = &edits->waiting[i].decision;
+        if (r < 0)
+            decision->enforced = false;
+        else if (r == LINK_KILLED && !edits->kill && decision_changes_message(decision))
+            decision->verdict = VERDICT_KILL;
+        channel_report_decision(channel, decision, piece->event.time_ns,
+                                edits->waiting[i].server_may_exit && decision->enforced);
+    }
+    edits->any = edits->kill = false;
+    edits->waiting_count = 0;
+    buf_clear(&edits->bytes);
+    buf_clear(&edits->replies);
+    arena_reset(&edits->texts);
+}

@@ -1,0 +1,145 @@
+#include "engine/inquiry.h"
+
+#include <errno.h>
+#include <sys/socket.h>
+
+#include "engine/channel.h"
+#include "engine/resolver.h"
+#include "export/service_client.h"
+
+#define NUMBER_BITS 12
+_Static_assert(FACTS_MAX <= 1 << NUMBER_BITS, "a fact's number must fit its tag");
+
+static uint64_t tag_of(const struct channel *channel, const struct fact *fact)
+{
+    return (uint64_t)channel->id << 32 | (uint32_t)(channel->inquiry.round << NUMBER_BITS) |
+           fact->number;
+}
+
+static bool is_due(const struct fact *fact)
+{
+    return !fact->sent && !fact->answered;
+}
+
+static void note_sending(struct channel *channel, struct fact *fact, int error)
+{
+    fact->sent = true;
+    if (error < 0)
+        facts_answer(&channel->inquiry.facts, fact, error, (struct text){ 0 });
+    else
+        channel->inquiry.in_flight++;
+}
+
+static void ask_service(struct channel *channel, struct fact *fact)
+{
+    struct engine *engine = channel->engine;
+    const struct question *question = &fact->question;
+
+    if (!engine->services)
+        engine->services = service_client_new();
+    note_sending(channel, fact,
+                 engine->services
+                     ? service_client_post(engine->services, tag_of(channel, fact), question->url,
+                                           question->timeout_ms, question->subject)
+                     : -ENOMEM);
+}
+
+/* One packet's worth, starting at `first`. */
+static void ask_resolver(struct channel *channel, struct fact *first)
+{
+    AUTO(buf_free) struct buf packet = { 0 };
+    struct fact *end = first;
+
+    for (; end && packet.len + RESOLVER_ITEM_BYTES <= RESOLVER_QUESTION_BYTES; end = end->next) {
+        struct text path = end->question.subject;
+        if (is_due(end) && path.len > RESOLVER_PATH_BYTES)
+            note_sending(channel, end, -ENAMETOOLONG);
+        if (!is_due(end))
+            continue;
+        struct resolver_item item = { .tag = tag_of(channel, end),
+                                      .len = path.len,
+                                      .clean_first = end->question.kind == FACT_CLEAN_PATH };
+        buf_add(&packet, &item, sizeof(item));
+        buf_add_text(&packet, path);
+    }
+    int r = packet.failed ? -ENOMEM
+                          : link_resolve(&channel->engine->setup.link, channel->id, channel->pid,
+                                         buf_text(&packet), channel->inquiry.resolver_stuck);
+    channel->inquiry.resolver_stuck = false;
+    for (struct fact *fact = first; fact != end; fact = fact->next)
+        if (is_due(fact))
+            note_sending(channel, fact, r);
+}
+
+void inquiry_send(struct channel *channel)
+{
+    struct inquiry *inquiry = &channel->inquiry;
+
+    if (inquiry->in_flight)
+        return;
+    for (struct fact *fact = inquiry->facts.first; fact; fact = fact->next)
+        if (is_due(fact) && fact->question.kind == FACT_SERVICE)
+            ask_service(channel, fact);
+    for (struct fact *fact = inquiry->facts.first; fact && !inquiry->in_flight; fact = fact->next)
+        if (is_due(fact))
+            ask_resolver(channel, fact);
+}
+
+void inquiry_expire(struct channel *channel)
+{
+    struct inquiry *inquiry = &channel->inquiry;
+
+    for (const struct fact *fact = inquiry->facts.first; fact; fact = fact->next)
+        inquiry->resolver_stuck |=
+            fact->sent && !fact->answered && fact->question.kind != FACT_SERVICE;
+    facts_fail(&inquiry->facts, -ETIMEDOUT);
+    inquiry->in_flight = 0;
+}
+
+void inquiry_end(struct channel *channel)
+{
+    struct inquiry *inquiry = &channel->inquiry;
+
+    if (inquiry->facts.first || inquiry->facts.closed)
+        facts_clear(&inquiry->facts);
+    inquiry->in_flight = 0;
+    inquiry->round++;
+}
+
+static void take_answer(struct engine *engine, uint64_t tag, int error, struct text answer)
+{
+    uint32_t id = tag >> 32;
+    struct channel *channel = table_get(&engine->channels, TABLE_KEY(id));
+    struct fact *fact = channel ? channel->inquiry.facts.first : NULL;
+
+    while (fact && tag_of(channel, fact) != tag)
+        fact = fact->next;
+    if (!fact || !fact->sent || fact->answered)
+        return;
+    facts_answer(&channel->inquiry.facts, fact, error, answer);
+    if (--channel->inquiry.in_flight == 0)
+        reads_retry(channel, false);
+}
+
+void inquiry_collect(struct engine *engine)
+{
+    AUTO(buf_free) struct buf body = { 0 };
+    struct {
+        struct resolver_item item;
+        char path[RESOLVER_PATH_BYTES];
+    } answer;
+    uint64_t tag;
+    int error;
+
+    for (int i = 0; i < FACTS_MAX; i++) {
+        ssize_t len = recv(engine->setup.answers_fd, &answer, sizeof(answer), MSG_DONTWAIT);
+        if (len < (ssize_t)sizeof(answer.item))
+            break;
+        take_answer(engine, answer.item.tag, MIN(answer.item.error, 0),
+                    (struct text){ answer.path, len - sizeof(answer.item) });
+    }
+    while (engine->services && service_client_take(engine->services, &tag, &error, &body)) {
+        take_answer(engine, tag, error, buf_text(&body));
+        buf_clear(&body);
+    }
+}
