@@ -12,6 +12,12 @@ static const struct {
     [TARGET_PROMPT] = { "policy.prompt_denied", "policy.prompt_unlisted", "prompt" },
 };
 
+const char *call_permission_rule(const struct call *call)
+{
+    enum target_kind kind = call->target.kind;
+    return call->rules->unlisted ? permission_rules[kind].unlisted : permission_rules[kind].denied;
+}
+
 static void refuse_by_permission(struct call *call)
 {
     AUTO(buf_free) struct buf reason = { 0 }, mend = { 0 };
@@ -25,8 +31,7 @@ static void refuse_by_permission(struct call *call)
     buf_printf(&mend, "Use another %s, or ask the operator to allow this one.",
                permission_rules[kind].noun);
     call_refuse_by_setting(call, SETTING_PERMISSION,
-                           (struct objection){ .rule = unlisted ? permission_rules[kind].unlisted
-                                                                : permission_rules[kind].denied,
+                           (struct objection){ .rule = call_permission_rule(call),
                                                .reason = buf_text(&reason),
                                                .mend = buf_text(&mend) });
 }

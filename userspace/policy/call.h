@@ -6,6 +6,9 @@
 /* Fills in `arguments` and `finding`, unless it leaves questions open in `facts`. */
 void call_check(struct call_checker *checker, struct call *call);
 
+/* The rule that refuses a target whose permission is `deny`. */
+const char *call_permission_rule(const struct call *call);
+
 /* Uses up what a call that passes uses up. */
 void call_commit(struct call *call);
 

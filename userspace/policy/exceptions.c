@@ -1,5 +1,6 @@
 /* `exceptions`: one rule back to audit, for a while. */
 #include "base/clock.h"
+#include "base/glob.h"
 #include "base/log.h"
 #include "base/spelling.h"
 #include "base/timespec.h"
@@ -85,6 +86,13 @@ int read_exceptions(const struct field *field, void *target)
             r = field_error(&entry, "an exception needs a 'rule' and an 'until'");
     }
     return r;
+}
+
+bool exception_covers(const struct exception *exception, const struct policy_server *server,
+                      const struct target *target)
+{
+    return (!exception->server || strcmp(exception->server, server->name) == 0) &&
+           (!exception->tool || glob_matches(exception->tool, target->name));
 }
 
 int verify_exceptions(const struct policy *policy)

@@ -10,6 +10,9 @@ int read_setting(const struct field *field, void *settings);
 const char *setting_word(enum setting_id id, unsigned value);
 const char *setting_key(enum setting_id id);
 
+/* In the order of `enum contract_hints`, ending with NULL. */
+extern const char *const hint_words[];
+
 /* Each takes a struct policy_server. */
 int read_tools(const struct field *field, void *server);
 int read_resources(const struct field *field, void *server);

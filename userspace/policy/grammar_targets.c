@@ -21,6 +21,8 @@ static const struct {
     [SETTING_UNKNOWN_CONTRACT] = { "unknown_contract", { "allow", "deny" } },
 };
 
+const char *const hint_words[] = { "read_only", "writes", "destructive", "open_world", NULL };
+
 static const struct guard_kind *const guard_lists[] = { argument_guards, history_guards };
 
 const char *setting_word(enum setting_id id, unsigned value)
@@ -95,8 +97,6 @@ static void list_keys(const struct field *field, enum target_kind kind, struct k
 
 int read_target_selector(const struct field *field, const char *text, struct target_selector *ret)
 {
-    static const char *const hints[] = { "read_only", "writes", "destructive", "open_world", NULL };
-
     *ret = (struct target_selector){ .text = text };
     if (text_starts_with(text_of(text), TEXT("tag:"))) {
         ret->tag = text + strlen("tag:");
@@ -108,7 +108,7 @@ int read_target_selector(const struct field *field, const char *text, struct tar
         struct setting position = { 0 };
         hint.name = "hint:";
         hint.value = &word;
-        int r = field_read_word(&hint, hints, &position);
+        int r = field_read_word(&hint, hint_words, &position);
         ret->hint = r < 0 ? 0 : 1U << (position.value - 1);
         return r;
     }
@@ -206,6 +206,7 @@ int read_tags(const struct field *field, void *target)
         struct field member = field_of_item(field, item);
         struct tag *tag = &server->tags[server->tag_count++];
         tag->name = member.name;
+        tag->line = member.line;
         r = field_read_globs(&member, &tag->globs);
     }
     return r;

@@ -1,7 +1,5 @@
 #include "policy/guard.h"
 
-#include "base/glob.h"
-
 #define MAX_TEXT 2048
 
 static struct text keep(struct call *call, struct text text)
@@ -31,8 +29,7 @@ bool call_is_excused_from(const struct call *call, const char *rule)
     for (size_t i = 0; i < call->policy->exception_count; i++) {
         const struct exception *exception = &call->policy->exceptions[i];
         if (call->now.unix_ns < exception->until_unix_ns && strcmp(exception->rule, rule) == 0 &&
-            (!exception->server || strcmp(exception->server, call->server->name) == 0) &&
-            (!exception->tool || glob_matches(exception->tool, call->target.name)))
+            exception_covers(exception, call->server, &call->target))
             return true;
     }
     return false;

@@ -100,6 +100,7 @@ struct string_list {
 struct tag {
     const char *name;
     struct string_list globs;
+    unsigned line;
 };
 
 /* Conditions on a process, all of which must hold. */
@@ -144,6 +145,10 @@ struct exception {
     uint64_t until_unix_ns;
     unsigned line;
 };
+
+/* Whether it is about that target, whatever its rule and date. */
+bool exception_covers(const struct exception *exception, const struct policy_server *server,
+                      const struct target *target);
 
 enum capture {
     CAPTURE_DIRECTORIES = 1 << 0,

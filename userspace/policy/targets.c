@@ -43,25 +43,37 @@ struct choice {
 };
 
 /* Each setting comes from the most specific selector that has it, and in a tie from the stricter.
- * Returns whether any that matches has guards. */
+ */
+static void offer(struct choice *choice, const struct target_rule *rule, size_t rank)
+{
+    for (size_t id = 0; id < SETTING_COUNT; id++) {
+        unsigned value = rule->settings[id].value;
+        /* A hint may only restrict, so it has to be stricter than the default too. */
+        bool contested = rank == choice->ranks[id] || rule->selector.hint;
+        if (!value || rank < choice->ranks[id] || (contested && value < choice->settings[id].value))
+            continue;
+        choice->settings[id] = rule->settings[id];
+        choice->ranks[id] = rank;
+    }
+}
+
+/* Returns whether any rule that matches has guards. */
 static bool choose_within(const struct policy_server *server, const struct rule_set *set,
                           const struct target *target, struct choice *choice)
 {
     bool has_guards = false;
 
-    for (size_t i = 0; i < set->count; i++) {
-        const struct target_rule *rule = &set->rules[i];
-        size_t rank = target_selector_rank(&rule->selector, server, target);
-        has_guards |= rank && rule->guards;
-        for (size_t id = 0; rank && id < SETTING_COUNT; id++) {
-            unsigned value = rule->settings[id].value;
-            /* A hint may restrict, so it has to be stricter than the default too. */
-            bool contested = rank == choice->ranks[id] || rule->selector.hint;
-            if (!value || rank < choice->ranks[id] ||
-                (contested && value < choice->settings[id].value))
+    /* Hints go last, so that what they must be stricter than does not depend on the file's order.
+     */
+    for (int hints = 0; hints < 2; hints++) {
+        for (size_t i = 0; i < set->count; i++) {
+            const struct target_rule *rule = &set->rules[i];
+            if ((rule->selector.hint != 0) != hints)
                 continue;
-            choice->settings[id] = rule->settings[id];
-            choice->ranks[id] = rank;
+            size_t rank = target_selector_rank(&rule->selector, server, target);
+            has_guards |= rank && rule->guards;
+            if (rank)
+                offer(choice, rule, rank);
         }
     }
     return has_guards;

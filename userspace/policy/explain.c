@@ -1,0 +1,324 @@
+/* The rules for one target, found with the judge's own functions and a call that has no arguments.
+ */
+#include "policy/explain.h"
+
+#include <errno.h>
+
+#include "base/clock.h"
+#include "base/glob.h"
+#include "policy/explain_tree.h"
+#include "policy/grammar.h"
+#include "policy/judge_state.h"
+
+#define ORIGIN_COLUMN 44
+
+struct explainer {
+    const struct explain_request *request;
+    struct call call;
+    struct target_rules rules;
+    struct buf *out;
+    size_t line_start;
+    const char *heading; /* of a section that is printed only once it has a line */
+    bool has_idle_roots;
+};
+
+static void begin_line(struct explainer *explainer, int indent)
+{
+    if (explainer->heading)
+        buf_printf(explainer->out, "%s\n", MOVE(explainer->heading));
+    explainer->line_start = explainer->out->len;
+    buf_printf(explainer->out, "%*s", indent, "");
+}
+
+static void end_line_with(struct explainer *explainer, const char *origin)
+{
+    int used = (int)MIN(explainer->out->len - explainer->line_start, ORIGIN_COLUMN - 2);
+
+    buf_printf(explainer->out, "%*s# ", ORIGIN_COLUMN - used, "");
+    buf_add_printable(explainer->out, text_of(origin));
+    buf_add_char(explainer->out, '\n');
+}
+
+static void end_line_at(struct explainer *explainer, const char *preset, unsigned line)
+{
+    AUTO(buf_free) struct buf origin = { 0 };
+
+    if (line == 0)
+        buf_add_string(&origin, "default");
+    else if (preset)
+        buf_printf(&origin, "preset %s:%u", preset, line);
+    else
+        buf_printf(&origin, "%s:%u", explainer->call.policy->path, line);
+    end_line_with(explainer, buf_string(&origin));
+}
+
+static const char *preset_of(const struct policy_server *layer)
+{
+    return layer->is_preset ? layer->name : NULL;
+}
+
+static const char *noun_of(const struct target *target)
+{
+    static const char *const nouns[] = { "tool", "resource", "prompt" };
+    return nouns[target->kind];
+}
+
+static const struct contract *known_contract(const struct call *call)
+{
+    return contract_set_get(&call->policy->known_contracts, call->target.name);
+}
+
+static void add_title(struct explainer *explainer)
+{
+    const struct call *call = &explainer->call;
+
+    begin_line(explainer, 0);
+    buf_printf(explainer->out, "%s ", noun_of(&call->target));
+    buf_add_json_string(explainer->out, call->target.name);
+    buf_add_string(explainer->out, " of server ");
+    buf_add_json_string(explainer->out, text_of(call->server->name));
+    end_line_at(explainer, NULL, call->server->line);
+}
+
+static void add_verdict(struct explainer *explainer)
+{
+    const struct call *call = &explainer->call;
+    const struct setting *settings = explainer->rules.settings;
+    const struct setting *permission = &settings[SETTING_PERMISSION];
+    const char *rule = permission->value == PERMISSION_DENY ? call_permission_rule(call) : NULL;
+    bool kills = settings[SETTING_ON_VIOLATION].value == ON_VIOLATION_KILL;
+
+    begin_line(explainer, 2);
+    if (!rule)
+        buf_add_string(explainer->out, "verdict: allow, if the rest passes");
+    else
+        buf_printf(explainer->out, "verdict: %s (%s)", kills ? "kill" : "deny", rule);
+    if (rule && call_is_excused_from(call, rule))
+        buf_add_string(explainer->out, ", excused");
+    else if (rule && settings[SETTING_MODE].value == MODE_AUDIT)
+        buf_add_string(explainer->out, ", only audited");
+    end_line_at(explainer, permission->preset, permission->line);
+}
+
+static void add_settings(struct explainer *explainer)
+{
+    for (enum setting_id id = SETTING_MODE; id < SETTING_COUNT; id++) {
+        const struct setting *setting = &explainer->rules.settings[id];
+        if (explainer->call.target.kind != TARGET_TOOL && id != SETTING_MODE &&
+            id != SETTING_ON_VIOLATION)
+            continue;
+        begin_line(explainer, 2);
+        buf_printf(explainer->out, "%s: %s", setting_key(id), setting_word(id, setting->value));
+        if (id == SETTING_MODE && explainer->request->mode_is_forced)
+            end_line_with(explainer, "--mode");
+        else
+            end_line_at(explainer, setting->preset, setting->line);
+    }
+}
+
+static void add_contract(struct explainer *explainer)
+{
+    const struct contract *contract = known_contract(&explainer->call);
+
+    if (!explainer->call.policy->has_known_contracts)
+        return;
+    begin_line(explainer, 2);
+    buf_printf(explainer->out, "contract: %s",
+               contract ? contract->hash.text : "none (contract.unknown_tool)");
+    end_line_with(explainer, "--tools");
+}
+
+static void add_hints(struct explainer *explainer)
+{
+    const char *separator = "";
+
+    begin_line(explainer, 2);
+    buf_add_string(explainer->out, "hints: ");
+    for (size_t i = 0; hint_words[i]; i++) {
+        if (explainer->call.target.hints & 1U << i) {
+            buf_printf(explainer->out, "%s%s", separator, hint_words[i]);
+            separator = ", ";
+        }
+    }
+    end_line_with(explainer, known_contract(&explainer->call) ? "its definition"
+                                                              : "assumed, without a definition");
+}
+
+static void add_tag(struct explainer *explainer, const struct policy_server *layer,
+                    const struct tag *tag)
+{
+    for (size_t i = 0; i < tag->globs.count; i++) {
+        if (!glob_matches(tag->globs.items[i], explainer->call.target.name))
+            continue;
+        begin_line(explainer, 4);
+        buf_add_printable(explainer->out, text_of(tag->name));
+        buf_add_string(explainer->out, ", by ");
+        buf_add_json_string(explainer->out, text_of(tag->globs.items[i]));
+        end_line_at(explainer, preset_of(layer), tag->line);
+        return;
+    }
+}
+
+static void add_tags(struct explainer *explainer)
+{
+    const struct policy_server *layer;
+
+    explainer->heading = "  tags:";
+    for (size_t i = 0; (layer = server_layer(explainer->call.server, i)); i++)
+        for (size_t j = 0; j < layer->tag_count; j++)
+            add_tag(explainer, layer, &layer->tags[j]);
+}
+
+static void add_guard(struct explainer *explainer, const struct guard *guard)
+{
+    bool by_member = guard->source->kind == TREE_MAPPING && guard->source->count > 0;
+
+    begin_line(explainer, 6);
+    buf_printf(explainer->out, "%s:%s", guard->kind->key, by_member ? "\n" : " ");
+    if (!by_member) {
+        explain_add_tree(explainer->out, guard->source);
+        end_line_at(explainer, guard->preset, guard->line);
+    }
+    for (const struct tree_item *item = guard->source->items; item && by_member;
+         item = item->next) {
+        begin_line(explainer, 8);
+        explain_add_tree(explainer->out, item->key);
+        buf_add_string(explainer->out, ": ");
+        explain_add_tree(explainer->out, item->value);
+        end_line_at(explainer, guard->preset, item->key->line);
+    }
+    explainer->has_idle_roots |= guard->preset && explainer->call.server->roots.count == 0 &&
+                                 explain_tree_has(guard->source, "within", "roots");
+}
+
+/* Settings are shown even if they lost, so that it is plain what they lost to. */
+static void add_rule(struct explainer *explainer, const struct policy_server *layer,
+                     const struct target_rule *rule)
+{
+    begin_line(explainer, 4);
+    buf_add_json_string(explainer->out, text_of(rule->selector.text));
+    buf_add_char(explainer->out, ':');
+    end_line_at(explainer, preset_of(layer), rule->line);
+    for (enum setting_id id = 0; id < SETTING_COUNT; id++) {
+        unsigned value = rule->settings[id].value;
+        if (value)
+            buf_printf(explainer->out, "      %s: %s%s\n", setting_key(id), setting_word(id, value),
+                       value == explainer->rules.settings[id].value ? "" : " (overruled)");
+    }
+    for (const struct guard *guard = rule->guards; guard; guard = guard->next)
+        add_guard(explainer, guard);
+}
+
+static void add_rules(struct explainer *explainer)
+{
+    const struct call *call = &explainer->call;
+    const struct policy_server *layer;
+
+    explainer->heading = "  rules that match:";
+    for (size_t i = 0; (layer = server_layer(call->server, i)); i++) {
+        const struct rule_set *set = &layer->sets[call->target.kind];
+        for (size_t j = 0; j < set->count; j++)
+            if (target_selector_rank(&set->rules[j].selector, call->server, &call->target))
+                add_rule(explainer, layer, &set->rules[j]);
+    }
+}
+
+static void add_roots(struct explainer *explainer)
+{
+    const struct string_list *roots = &explainer->call.server->roots;
+
+    explainer->heading = "  roots:";
+    for (size_t i = 0; i < roots->count; i++) {
+        begin_line(explainer, 4);
+        buf_add_printable(explainer->out, text_of(roots->items[i]));
+        buf_add_char(explainer->out, '\n');
+    }
+    if (explainer->has_idle_roots)
+        buf_add_string(explainer->out, "  note: `within: roots` is idle, since the entry has no "
+                                       "`roots`; add them to confine paths\n");
+}
+
+static void add_exception(struct explainer *explainer, const struct exception *exception)
+{
+    time_t until = (time_t)(exception->until_unix_ns / NS_PER_S);
+    bool expired = exception->until_unix_ns <= explainer->call.now.unix_ns;
+    struct tm utc = { 0 };
+    char time[32];
+
+    strftime(time, sizeof(time), "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&until, &utc));
+    begin_line(explainer, 4);
+    buf_printf(explainer->out, "%s: %s %s", exception->rule,
+               expired ? "expired at" : "in force until", time);
+    if (exception->reason) {
+        buf_add_string(explainer->out, ", for ");
+        buf_add_json_string(explainer->out, text_of(exception->reason));
+    }
+    end_line_at(explainer, NULL, exception->line);
+}
+
+static void add_exceptions(struct explainer *explainer)
+{
+    const struct call *call = &explainer->call;
+
+    explainer->heading = "  exceptions:";
+    for (size_t i = 0; i < call->policy->exception_count; i++)
+        if (exception_covers(&call->policy->exceptions[i], call->server, &call->target))
+            add_exception(explainer, &call->policy->exceptions[i]);
+}
+
+static void add_target(struct explainer *explainer, struct text name)
+{
+    struct call *call = &explainer->call;
+
+    call->target.name = name;
+    call->target.hints = call_hints(call);
+    call->rules = &explainer->rules;
+    policy_target_rules(call->server, &call->target, &explainer->rules);
+    explainer->heading = NULL;
+    explainer->has_idle_roots = false;
+
+    add_title(explainer);
+    add_verdict(explainer);
+    add_settings(explainer);
+    if (call->target.kind == TARGET_TOOL) {
+        add_hints(explainer);
+        add_contract(explainer);
+    }
+    add_tags(explainer);
+    add_rules(explainer);
+    add_roots(explainer);
+    add_exceptions(explainer);
+}
+
+int explain_target(const struct explain_request *request, struct buf *out)
+{
+    static const enum target_kind kinds[] = { [EXPLAIN_TOOL] = TARGET_TOOL,
+                                              [EXPLAIN_RESOURCE] = TARGET_RESOURCE,
+                                              [EXPLAIN_PROMPT] = TARGET_PROMPT };
+    AUTO(judge_freep) struct judge *judge = judge_new(request->policy, &(struct judge_host){ 0 });
+    struct session session = { 0 };
+
+    if (!judge || judge_begin_session(judge, &session) < 0)
+        return -ENOMEM;
+    struct explainer explainer = {
+        .request = request,
+        .call = { .policy = request->policy,
+                  .server = request->server,
+                  .session = &session,
+                  .target.kind = kinds[request->kind],
+                  .now.unix_ns = request->now_unix_ns,
+                  .host = &judge->host,
+                  .registry = judge->registry },
+        .out = out,
+    };
+    if (request->name.len) {
+        add_target(&explainer, request->name);
+    } else {
+        TABLE_EACH(entry, &request->policy->known_contracts.by_name) {
+            buf_add_string(out, entry->previous ? "\n" : "");
+            add_target(&explainer, (struct text){ entry->key, entry->key_len });
+        }
+    }
+    judge_end_session(judge, &session);
+    return out->failed ? -ENOMEM : 0;
+}
