@@ -75,12 +75,10 @@ static bool gives_rule(const struct learn_argument *argument)
     return !argument->unusable && (argument->roots.count > 0) != (argument->hosts.count > 0);
 }
 
-static void add_argument(struct drafter *drafter, struct text pointer,
-                         const struct learn_argument *argument)
+static void add_constraint(struct drafter *drafter, const struct learn_argument *argument)
 {
     struct buf *out = drafter->out;
 
-    learn_add_key(out, 10, pointer);
     if (argument->hosts.count) {
         buf_add_string(out, " {url: {hosts: ");
         add_keys(drafter, &argument->hosts);
@@ -96,27 +94,39 @@ static void add_argument(struct drafter *drafter, struct text pointer,
     buf_add_string(out, "]}\n");
 }
 
+/* Where nothing was captured the argument may have been absent, or a value that the rule would
+ * refuse, such as a relative path or plain prose. Only the operator can tell. */
+static void suggest_argument(struct drafter *drafter, struct text pointer,
+                             const struct learn_argument *argument)
+{
+    struct buf *out = drafter->out;
+
+    if (gives_rule(argument)) {
+        buf_printf(out, "        # Captured in only %" PRIu64 " of them: ", argument->calls);
+        learn_add_quoted(out, pointer);
+        buf_add_char(out, ':');
+        add_constraint(drafter, argument);
+    } else {
+        buf_add_string(out, "        # No one rule fits the values of ");
+        learn_add_quoted(out, pointer);
+        buf_add_char(out, '\n');
+    }
+}
+
 static void add_arguments(struct drafter *drafter, const struct learn_target *target)
 {
     const char *heading = "        arguments:\n";
 
-    if (target->cut || drafter->usage->overflowed) {
-        buf_add_string(drafter->out, "        # No argument rules: not all values are known.\n");
-        return;
-    }
-    if (target->captured_calls < target->calls)
-        buf_printf(drafter->out, "        # Only %" PRIu64 " of them had anything captured.\n",
-                   target->captured_calls);
     for (struct table_entry **entry = by_key(drafter, &target->arguments); *entry; entry++) {
-        if (gives_rule((*entry)->value)) {
-            buf_add_string(drafter->out, heading);
-            heading = "";
-            add_argument(drafter, learn_key(*entry), (*entry)->value);
-        } else {
-            buf_add_string(drafter->out, "        # No one rule fits the values of ");
-            learn_add_quoted(drafter->out, learn_key(*entry));
-            buf_add_char(drafter->out, '\n');
+        const struct learn_argument *argument = (*entry)->value;
+        if (!gives_rule(argument) || argument->calls < target->calls) {
+            suggest_argument(drafter, learn_key(*entry), argument);
+            continue;
         }
+        buf_add_string(drafter->out, heading);
+        heading = "";
+        learn_add_key(drafter->out, 10, learn_key(*entry));
+        add_constraint(drafter, argument);
     }
 }
 

@@ -20,9 +20,10 @@ static enum match_kind match_kind_of(const struct learn_server *server)
         return MATCH_NONE;
     TABLE_EACH(executable, &server->executables) {
         struct text path = learn_key(executable);
-        if (server->workload.len == LONGEST_WORKLOAD)
-            path.len = MIN(path.len, LONGEST_WORKLOAD);
-        if (text_equal(path, server->workload) && path.ptr[0] == '/')
+        /* Of a long path, a workload keeps the end. */
+        if (server->workload.len == LONGEST_WORKLOAD && path.len > LONGEST_WORKLOAD)
+            path = text_skip(path, path.len - LONGEST_WORKLOAD);
+        if (text_equal(path, server->workload))
             return MATCH_EXECUTABLE;
     }
     return MATCH_SCRIPT;
@@ -138,8 +139,8 @@ void learn_add_match(struct buf *out, const struct learn_server *server)
     }
     buf_add_string(out, "    match: {");
     if (kind == MATCH_EXECUTABLE) {
-        add_condition(out, "exe", "", server->workload,
-                      server->workload.len == LONGEST_WORKLOAD ? "*" : "");
+        bool is_whole = server->workload.len < LONGEST_WORKLOAD && server->workload.ptr[0] == '/';
+        add_condition(out, "exe", is_whole ? "" : "*", server->workload, "");
     } else {
         if (interpreter.len) {
             add_condition(out, "exe", "*/", interpreter, "*");

@@ -57,7 +57,7 @@ bool learn_roots_add(struct learn_usage *usage, struct table *roots, struct text
 {
     if (directory.len > 1 && directory.ptr[directory.len - 1] == '/')
         directory.len--;
-    if (!is_plain(directory))
+    if (!is_plain(directory) || memchr(directory.ptr, '*', directory.len))
         return false;
     struct text *root = learn_usage_slot(usage, roots, group_of(directory), sizeof(*root));
     if (!root)

@@ -1,11 +1,13 @@
 #include "cli/learn_usage.h"
 
 #include "cli/learn_roots.h"
+#include "detect/url.h"
 #include "mcp/envelope.h"
 
 #define MAX_BYTES (128 * MIB)
 #define MAX_RECORD_DEPTH 16
-#define HOST_CHARACTERS "abcdefghijklmnopqrstuvwxyz0123456789.-_:[]"
+#define HOST_CHARACTERS "abcdefghijklmnopqrstuvwxyz0123456789.-_:"
+#define MAX_POINTER_STEPS 64
 
 struct learn_table_link {
     struct learn_table_link *next;
@@ -78,30 +80,53 @@ static void tally(struct learn_usage *usage, struct table *table, struct text ke
         tally->count += MIN(count, UINT64_MAX - tally->count);
 }
 
-static bool is_pointer(struct text text)
+static bool is_step(struct text step)
 {
-    for (size_t i = 0; i < text.len; i++)
-        if (text.ptr[i] == '~' && (i + 1 == text.len || !strchr("01", text.ptr[i + 1])))
+    for (size_t i = 0; i < step.len; i++)
+        if (step.ptr[i] == '*' ||
+            (step.ptr[i] == '~' && (i + 1 == step.len || !strchr("01", step.ptr[i + 1]))))
             return false;
-    return text_starts_with(text, TEXT("/"));
+    return step.len > 0;
 }
 
-/* Among other things, a `*` would make a host into a pattern. */
+/* A star stands for the elements of an array. In a member's name it would become a pattern. */
+static bool is_pointer(struct text text)
+{
+    size_t steps = 0;
+
+    for (; text_starts_with(text, TEXT("/")); steps++) {
+        struct text step = { text.ptr + 1, 0 };
+        while (step.len + 1 < text.len && step.ptr[step.len] != '/')
+            step.len++;
+        if (!is_step(step) && !(steps && text_is(step, "*")))
+            return false;
+        text = text_skip(text, step.len + 1);
+    }
+    return steps > 0 && steps <= MAX_POINTER_STEPS;
+}
+
+/* Whether a policy would take it for that one host: not a pattern, nor a masked secret. */
 static bool is_host(struct text text)
 {
+    AUTO(buf_free) struct buf spelling = { 0 };
+    struct url_host host;
+
     for (size_t i = 0; i < text.len; i++)
         if (!strchr(HOST_CHARACTERS, text.ptr[i]))
             return false;
-    return text.len > 0;
+    buf_printf(&spelling, text.len && memchr(text.ptr, ':', text.len) ? "[%.*s]" : "%.*s",
+               TEXT_ARGS(text));
+    return spelling.len && !url_host_parse(buf_text(&spelling), &host);
 }
 
 static void take_value(struct learn_usage *usage, struct learn_argument *argument, bool hosts,
                        struct text value)
 {
-    if (hosts && is_host(value))
-        tally(usage, &argument->hosts, value, 1);
-    else if (hosts || !learn_roots_add(usage, &argument->roots, value))
-        argument->unusable = true;
+    bool kept = hosts ? is_host(value) && learn_usage_slot(usage, &argument->hosts, value,
+                                                           sizeof(struct learn_tally))
+                      : learn_roots_add(usage, &argument->roots, value);
+
+    argument->unusable |= !kept;
 }
 
 static void take_captured(struct learn_usage *usage, struct learn_target *target,
@@ -117,6 +142,7 @@ static void take_captured(struct learn_usage *usage, struct learn_target *target
             learn_usage_slot(usage, &target->arguments, pointer, sizeof(*argument));
         if (!argument)
             continue;
+        argument->calls++;
         JSON_EACH_ELEMENT(value, key + 1)
             take_value(usage, argument, hosts, text_in(usage, value));
     }
@@ -173,13 +199,10 @@ static void take_passed_call(struct learn_usage *usage, const struct json_node *
                              struct learn_target *target)
 {
     const struct json_node *captured = json_member(record, "captured");
-    bool cut = json_is(json_member(record, "truncated"), JSON_KIND_TRUE);
 
     usage->calls++;
-    usage->cut_records += cut;
+    usage->cut_records += json_is(json_member(record, "truncated"), JSON_KIND_TRUE);
     target->calls++;
-    target->captured_calls += captured != NULL;
-    target->cut |= cut && !captured;
     target->stripped |= text_is(field_of(usage, record, "verdict"), "strip");
     take_captured(usage, target, json_member(captured, "directories"), false);
     take_captured(usage, target, json_member(captured, "hosts"), true);

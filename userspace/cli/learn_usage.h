@@ -13,6 +13,7 @@ struct learn_tally {
 
 /* The directories and hosts that one pointer has led to. */
 struct learn_argument {
+    uint64_t calls;
     struct table roots; /* struct text: see learn_roots.h */
     struct table hosts; /* learn_tally */
     bool unusable;      /* it also had a value that no rule can be made from */
@@ -21,9 +22,7 @@ struct learn_argument {
 /* A tool, a prompt, or all resources. */
 struct learn_target {
     uint64_t calls; /* that passed */
-    uint64_t captured_calls;
     bool stripped;
-    bool cut;               /* a record may have lost its `captured` */
     struct table arguments; /* learn_argument, by pointer */
     struct table audited;   /* learn_tally, by the rule that would have refused the call */
 };
