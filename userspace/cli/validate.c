@@ -64,6 +64,7 @@ static int set_dialect(struct validation *v, const char *name)
     for (size_t dialect = 0; dialect < ARRAY_SIZE(names); dialect++) {
         if (text_is(text_of(name), names[dialect])) {
             v->options.dialect = dialect;
+            v->options.old_tuples = false;
             return 0;
         }
     }
@@ -176,6 +177,10 @@ static int prepare(struct validation *v, const char *path)
     r = schema_compile(buf_text(&source), &v->options, &v->schema, &why);
     if (r < 0)
         return log_error(r, "%s: %s", path, buf_string(&why));
+    if (schema_has_no_known_keyword(v->schema))
+        log_warning("%s has no JSON Schema keyword, so everything is valid; to check calls against "
+                    "tool definitions, use 'callgate check --tools'",
+                    path);
     v->validator = schema_validator_new();
     return v->validator ? 0 : log_errno(-ENOMEM, "cannot validate");
 }
@@ -265,7 +270,7 @@ static int judge_file(struct validation *v, const char *path)
 
 int command_validate(int argc, char **argv)
 {
-    AUTO(validation_free) struct validation v = { 0 };
+    AUTO(validation_free) struct validation v = { .options.old_tuples = true };
 
     if (parse_options(&v, argc, argv) < 0)
         return EXIT_USAGE;

@@ -4,14 +4,15 @@
 
 #include "mcp/envelope.h"
 
-static void contract_free(struct contract *contract)
+void contract_free(struct contract *contract)
 {
+    if (!contract)
+        return;
     if (contract->compiled)
         schema_free(contract->compiled);
     buf_free(&contract->why_invalid);
     free(contract);
 }
-DEFINE_AUTO(struct contract *, contract_free)
 
 static int hash_definition(const struct json_node *definition, struct digest *ret)
 {
@@ -33,30 +34,50 @@ static unsigned hints_of(const struct json_node *annotations)
     return hints | HINT_WRITES | HINT_DESTRUCTIVE;
 }
 
-static struct contract *contract_new(struct text name, const struct json_node *definition,
-                                     const struct digest *hash)
+/* The original's texts may lie anywhere, so long as its schema is inside its definition. */
+struct contract *contract_copy(const struct contract *original)
 {
-    struct contract *contract = calloc(1, sizeof(*contract) + definition->len + name.len);
+    struct text name = original->name, definition = original->definition;
+    struct text schema = original->input_schema;
+    struct contract *contract = calloc(1, sizeof(*contract) + definition.len + name.len);
     if (!contract)
         return NULL;
 
-    char *source = memcpy(contract->storage, definition->start, definition->len);
-    contract->definition = (struct text){ source, definition->len };
-    contract->name =
-        (struct text){ memcpy(source + definition->len, name.ptr, name.len), name.len };
-    contract->hash = *hash;
-    contract->hints = hints_of(json_member(definition, "annotations"));
-
-    const struct json_node *schema = json_member(definition, "inputSchema");
-    if (schema && !json_is(schema, JSON_KIND_NULL))
+    char *source = memcpy(contract->storage, definition.ptr, definition.len);
+    contract->definition = (struct text){ source, definition.len };
+    contract->name = (struct text){ memcpy(source + definition.len, name.ptr, name.len), name.len };
+    contract->hash = original->hash;
+    contract->hints = original->hints;
+    if (schema.len)
         contract->input_schema =
-            (struct text){ source + (schema->start - definition->start), schema->len };
+            (struct text){ source + (schema.ptr - definition.ptr), schema.len };
     return contract;
+}
+
+int contract_read(const struct json_node *definition, struct contract **ret)
+{
+    AUTO(buf_free) struct buf scratch = { 0 };
+    const struct json_node *name = json_member(definition, "name");
+    const struct json_node *schema = json_member(definition, "inputSchema");
+    struct contract borrowed = {
+        .name = json_is(name, JSON_KIND_STRING) ? json_decode(name, &scratch) : TEXT(""),
+        .definition = json_source(definition),
+        .input_schema = schema && !json_is(schema, JSON_KIND_NULL) ? json_source(schema) : TEXT(""),
+        .hints = hints_of(json_member(definition, "annotations")),
+    };
+
+    if (borrowed.name.len == 0 || borrowed.name.len > MCP_MAX_NAME)
+        return -EINVAL;
+    int r = hash_definition(definition, &borrowed.hash);
+    if (r < 0)
+        return r;
+    *ret = contract_copy(&borrowed);
+    return *ret ? 0 : -ENOMEM;
 }
 
 static int compile(struct contract *contract, const struct mcp_limits *limits)
 {
-    static const struct schema_options options = { .dialect = SCHEMA_2020_12 };
+    static const struct schema_options options = { .dialect = SCHEMA_2020_12, .old_tuples = true };
     struct buf *why = &contract->why_invalid;
 
     if (contract->input_schema.len == 0) {
@@ -93,19 +114,13 @@ void contract_set_free(struct contract_set *set)
 int contract_set_put(struct contract_set *set, const struct json_node *definition, size_t max_count,
                      struct contract **ret)
 {
-    AUTO(buf_free) struct buf scratch = { 0 };
-    const struct json_node *name_node = json_member(definition, "name");
-    struct text name =
-        json_is(name_node, JSON_KIND_STRING) ? json_decode(name_node, &scratch) : TEXT("");
-    if (name.len == 0 || name.len > MCP_MAX_NAME)
-        return -EINVAL;
+    AUTO(contract_freep) struct contract *contract = NULL;
 
-    struct digest hash;
-    int r = hash_definition(definition, &hash);
+    int r = contract_read(definition, &contract);
     if (r < 0)
         return r;
-    struct contract *old = contract_set_get(set, name);
-    if (old && strcmp(old->hash.text, hash.text) == 0) {
+    struct contract *old = contract_set_get(set, contract->name);
+    if (old && contract_equal(old, contract)) {
         *ret = old;
         return CONTRACT_SAME;
     }
@@ -113,8 +128,7 @@ int contract_set_put(struct contract_set *set, const struct json_node *definitio
     size_t bytes = set->bytes - (old ? old->definition.len : 0) + definition->len;
     if (bytes > CONTRACT_SET_MAX_BYTES || (!old && set->by_name.count >= max_count))
         return -E2BIG;
-    AUTO(contract_freep) struct contract *contract = contract_new(name, definition, &hash);
-    if (!contract || table_put(&set->by_name, name, contract) < 0)
+    if (table_put(&set->by_name, contract->name, contract) < 0)
         return -ENOMEM;
     set->bytes = bytes;
     contract->listing = old ? old->listing : 0;

@@ -26,10 +26,28 @@ struct contract {
     unsigned hints;
     uint64_t listing; /* the last that had it, for whoever owns the set */
 
+    /* For whoever scans the definition: a set of kinds of poison, once `scanned`. */
+    bool scanned;
+    unsigned poisons;
+
     struct schema *compiled;
     struct buf why_invalid;
     char storage[];
 };
+
+/* Copies a definition. Returns 0, -EINVAL if it has no name that a call could use, or -ENOMEM. */
+int contract_read(const struct json_node *definition, struct contract **ret);
+
+/* NULL without memory. */
+struct contract *contract_copy(const struct contract *original);
+
+void contract_free(struct contract *contract);
+DEFINE_AUTO(struct contract *, contract_free)
+
+static inline bool contract_equal(const struct contract *a, const struct contract *b)
+{
+    return strcmp(a->hash.text, b->hash.text) == 0;
+}
 
 /* Compiles the input schema on first use. NULL, with the cause in `why`, if that cannot be done. */
 const struct schema *contract_schema(struct contract *contract, const struct mcp_limits *limits,

@@ -8,9 +8,9 @@ static bool check_item(struct schema_validator *v, const struct frame *frame, co
     const struct subschema *subschema = op->children[is_tuple ? index : 0];
 
     if (!is_tuple && subschema_is_false(subschema)) {
-        refuse(v, frame, op, index);
+        bool excused = refuse(v, frame, op, index);
         v->fault.value = item;
-        return false;
+        return excused && schema_mark_evaluated(v, frame, index);
     }
     return schema_evaluate(v, frame, subschema, item, frame->lenience) &&
            schema_mark_evaluated(v, frame, index);
@@ -58,7 +58,10 @@ static bool check_contains(struct schema_validator *v, const struct frame *frame
         if (marks && !schema_mark_evaluated(v, frame, index))
             return false;
     }
-    return (matches >= op->min && matches <= op->max) || refuse(v, frame, op, matches);
+    if (matches >= op->min && matches <= op->max)
+        return true;
+    refuse(v, frame, op, matches);
+    return is_excused(v, frame, contains_fault_keyword(op, matches));
 }
 
 bool schema_check_array(struct schema_validator *v, const struct frame *frame, const struct op *op)

@@ -17,6 +17,7 @@ struct fit {
 
 struct ranking {
     struct fault best;
+    const struct subschema *best_branch;
     uint64_t best_rank;
     bool is_tied;
     unsigned wanted_types;
@@ -79,6 +80,7 @@ static void consider_failure(struct schema_validator *v, const struct frame *fra
         ranking->wanted_types |= v->fault.wanted_types;
     } else if (rank > ranking->best_rank) {
         ranking->best = v->fault;
+        ranking->best_branch = branch;
         ranking->best_rank = rank;
         ranking->is_tied = false;
     } else if (rank == ranking->best_rank) {
@@ -91,6 +93,7 @@ static void blame(struct schema_validator *v, const struct frame *frame, const s
                   const struct ranking *ranking)
 {
     refuse(v, frame, op, 0);
+    v->blamed_branch = ranking->is_tied ? NULL : ranking->best_branch;
     if (ranking->best_rank == RANK_WRONG_TYPE)
         v->fault.wanted_types = ranking->wanted_types;
     else if (!ranking->is_tied)
@@ -166,7 +169,8 @@ static bool pass_by_stripping(struct schema_validator *v, const struct frame *fr
 
 /* Lenience is granted only once the value has failed without it. Otherwise it could make a second
  * branch of a oneOf pass, or strip a member that another branch declares. */
-bool schema_check_choice(struct schema_validator *v, const struct frame *frame, const struct op *op)
+static bool check_branches(struct schema_validator *v, const struct frame *frame,
+                           const struct op *op)
 {
     unsigned defaults = frame->lenience & SCHEMA_DEFAULTS_SATISFY_REQUIRED;
     bool is_exclusive = op->keyword == KEYWORD_ONE_OF, has_children = frame->value->span > 1;
@@ -176,7 +180,53 @@ bool schema_check_choice(struct schema_validator *v, const struct frame *frame, 
         passing = count_passing(v, frame, op, defaults);
     if (passing == 0 && has_children && frame->lenience & SCHEMA_COLLECT_UNKNOWN)
         return pass_by_stripping(v, frame, op);
-    if (passing > 1 && is_exclusive)
+    if (passing > 1 && is_exclusive) {
+        v->blamed_branch = NULL;
         return refuse(v, frame, op, passing);
+    }
     return passing > 0;
+}
+
+/* Keeps the names that a branch declares from counting as invented, though it did not pass. */
+static bool admit_declared(struct schema_validator *v, const struct subschema *branch,
+                           const struct json_node *object)
+{
+    if (!spend(v, 1 + branch->op_count) ||
+        ((branch->properties || branch->is_open) && !schema_add_visit(v, object, branch)))
+        return false;
+    for (const struct op *op = branch->ops; op < ops_end(branch); op++)
+        for (size_t i = 0; i < op_conjunct_count(op); i++)
+            if (!admit_declared(v, op->children[i], object))
+                return false;
+    return true;
+}
+
+/* Were excuses to hold in every branch, one for `type` would let any string through a branch that
+ * is there for null. So they hold only in the branch that gets the blame. */
+static bool check_excusing(struct schema_validator *v, const struct frame *frame,
+                           const struct op *op)
+{
+    struct frame strict = *frame;
+
+    strict.lenience &= ~LENIENCE_EXCUSES;
+    if (check_branches(v, &strict, op))
+        return true;
+    if (v->budget.exhausted)
+        return false;
+    if (v->blamed_branch)
+        return schema_evaluate(v, frame, v->blamed_branch, frame->value, frame->lenience);
+    if (!is_excused(v, frame, op->keyword))
+        return false;
+    if (frame->value->kind != JSON_KIND_OBJECT || !(v->flags & SCHEMA_REFUSE_INVENTED))
+        return true;
+    for (size_t i = 0; i < op->child_count; i++)
+        if (!admit_declared(v, op->children[i], frame->value))
+            return false;
+    return true;
+}
+
+bool schema_check_choice(struct schema_validator *v, const struct frame *frame, const struct op *op)
+{
+    return frame->lenience & LENIENCE_EXCUSES ? check_excusing(v, frame, op)
+                                              : check_branches(v, frame, op);
 }

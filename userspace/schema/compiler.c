@@ -174,7 +174,7 @@ static bool measure_chains(struct compiler *c, struct subschema *subschema, unsi
 
 static bool compile_all(struct compiler *c, struct text source)
 {
-    struct dialect dialect = { c->options->dialect, VOCABULARY_ALL };
+    struct dialect dialect = { c->options->dialect, VOCABULARY_ALL, c->options->old_tuples };
     const struct json_node *root = schema_add_document(c, TEXT(""), source);
     const struct resource *resource =
         root ? schema_index_document(c, TEXT(""), root, dialect) : NULL;

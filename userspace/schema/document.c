@@ -57,7 +57,7 @@ static bool is_standard_dialect(struct text uri, struct dialect *dialect)
     uri = text_skip(uri, strlen(text_starts_with(uri, TEXT("https")) ? "https" : "http"));
     for (size_t draft = 0; draft < ARRAY_SIZE(addresses); draft++) {
         if (text_is(uri, addresses[draft])) {
-            *dialect = (struct dialect){ draft, VOCABULARY_ALL };
+            *dialect = (struct dialect){ draft, VOCABULARY_ALL, false };
             return true;
         }
     }
@@ -136,5 +136,6 @@ static bool read_dialect(struct compiler *c, const struct json_node *name, unsig
 
 bool schema_read_dialect(struct compiler *c, const struct json_node *uri, struct dialect *dialect)
 {
+    dialect->old_tuples = false;
     return read_dialect(c, uri, 0, dialect);
 }

@@ -63,10 +63,7 @@ static void explain_size(struct schema_validator *v, const struct op *op, const 
 
 static void explain_contains(struct schema_validator *v, const struct op *op)
 {
-    if (v->fault.detail > op->max)
-        v->result.rule = schema_keywords[KEYWORD_MAX_CONTAINS].rule;
-    else if (op->min > 1)
-        v->result.rule = schema_keywords[KEYWORD_MIN_CONTAINS].rule;
+    v->result.rule = schema_keywords[contains_fault_keyword(op, v->fault.detail)].rule;
     explain_size(v, op, "matching item");
     buf_add_string(&v->mend, ": ");
     schema_describe(&v->mend, op->children[0]);

@@ -92,4 +92,39 @@ void schema_find_keywords(const struct json_node *object, struct dialect dialect
             schema_keywords[keyword].vocabulary & dialect.vocabularies)
             values[keyword] = key + 1;
     }
+    if (dialect.old_tuples && json_is(values[KEYWORD_ITEMS], JSON_KIND_ARRAY))
+        values[KEYWORD_ADDITIONAL_ITEMS] = json_member(object, "additionalItems");
+}
+
+bool schema_has_no_known_keyword(const struct schema *schema)
+{
+    static const char *const others[] = {
+        "$schema",    "$id",         "$anchor",   "$dynamicAnchor",  "$comment",
+        "title",      "description", "format",    "default",         "examples",
+        "deprecated", "readOnly",    "writeOnly", "contentEncoding", "contentMediaType",
+    };
+    const struct json_node *root = schema->root->source;
+
+    if (root->kind != JSON_KIND_OBJECT || root->count == 0)
+        return false;
+    JSON_EACH_MEMBER(key, root)
+        if (keyword_named(key) < KEYWORD_COUNT)
+            return false;
+    /* A whole tool has a title and a description too. */
+    if (json_member(root, "inputSchema"))
+        return true;
+    for (size_t i = 0; i < ARRAY_SIZE(others); i++)
+        if (json_member(root, others[i]))
+            return false;
+    return true;
+}
+
+uint64_t schema_excuse_for(const char *rule)
+{
+    _Static_assert(KEYWORD_COUNT <= 64, "a set of keywords is one word");
+
+    for (enum keyword keyword = 0; keyword < KEYWORD_COUNT; keyword++)
+        if (strcmp(schema_keywords[keyword].rule, rule) == 0)
+            return UINT64_C(1) << keyword;
+    return 0;
 }

@@ -43,9 +43,10 @@ static bool apply_to_member(struct schema_validator *v, const struct frame *fram
 static bool refuse_member(struct schema_validator *v, const struct frame *frame,
                           const struct op *op, struct member member)
 {
-    refuse(v, frame, op, 0);
+    bool excused = refuse(v, frame, op, 0);
+
     v->fault.value = member.key;
-    return false;
+    return excused;
 }
 
 static bool check_property(struct schema_validator *v, const struct frame *frame,
@@ -83,7 +84,8 @@ static bool check_leftover(struct schema_validator *v, const struct frame *frame
     if (!subschema_is_false(op->children[0]))
         return apply_to_member(v, frame, op->children[0], member);
     if (!(frame->lenience & SCHEMA_COLLECT_UNKNOWN))
-        return refuse_member(v, frame, op, member);
+        return refuse_member(v, frame, op, member) &&
+               schema_mark_evaluated(v, frame, member.position);
     return schema_add_visit(v, member.key, NULL) &&
            schema_mark_evaluated(v, frame, member.position);
 }

@@ -188,7 +188,10 @@ static bool compile_named_children(struct site *site, struct op *op)
 /* prefixItems and items in 2020-12 are what items and additionalItems were before it. */
 static bool compile_items(struct site *site, struct op *op)
 {
-    bool is_2020 = site->subschema->resource->dialect.draft == SCHEMA_2020_12;
+    const struct dialect *dialect = &site->subschema->resource->dialect;
+    bool is_old_tuple = dialect->old_tuples && !site->values[KEYWORD_PREFIX_ITEMS] &&
+                        json_is(site->values[KEYWORD_ITEMS], JSON_KIND_ARRAY);
+    bool is_2020 = dialect->draft == SCHEMA_2020_12 && !is_old_tuple;
     const struct json_node *tuple = site->values[is_2020 ? KEYWORD_PREFIX_ITEMS : KEYWORD_ITEMS];
     bool is_array = op->value->kind == JSON_KIND_ARRAY;
 

@@ -83,6 +83,7 @@ enum vocabulary {
 struct dialect {
     enum schema_dialect draft;
     unsigned vocabularies;
+    bool old_tuples; /* see schema_options */
 };
 
 enum nesting {

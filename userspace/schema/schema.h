@@ -15,6 +15,9 @@ struct schema_options {
      * it, a reference to another document fails to compile. */
     int (*load)(void *context, const char *uri, struct buf *document);
     void *context;
+    /* Where there is no $schema, an array under `items`, which 2020-12 would reject, means what it
+     * did before then. */
+    bool old_tuples;
     bool no_jit; /* interpret patterns, as happens anyway where executable memory is refused */
 };
 
@@ -26,6 +29,9 @@ int schema_compile(struct text source, const struct schema_options *options, str
                    struct buf *why);
 void schema_free(struct schema *schema);
 DEFINE_AUTO(struct schema *, schema_free)
+
+/* Whether the root is an object with members, none of which is a keyword or an annotation. */
+bool schema_has_no_known_keyword(const struct schema *schema);
 
 enum schema_flags {
     /* Refuse members that no applicable subschema declares; docs/contracts.md has the rule. */
@@ -57,6 +63,19 @@ struct schema_validator;
 struct schema_validator *schema_validator_new(void);
 void schema_validator_free(struct schema_validator *validator);
 DEFINE_AUTO(struct schema_validator *, schema_validator_free)
+
+/* A set of keywords whose failures are passed over. This is the set for a result's `rule`; it is
+ * empty for those that no one keyword is behind. */
+uint64_t schema_excuse_for(const char *rule);
+
+/* As schema_validate(), but goes on past the `excuses`, to any other fault. An excuse holds only
+ * where its rule would have been reported: it changes the outcome of no `not`, `if` or `contains`,
+ * and opens no branch of an anyOf or oneOf but the one that the value was meant for. */
+const struct schema_result *schema_validate_excusing(struct schema_validator *validator,
+                                                     const struct schema *schema,
+                                                     const struct json_node *instance,
+                                                     unsigned flags, uint64_t max_steps,
+                                                     uint64_t excuses);
 
 /* Running out of steps or memory is an invalid result, with the rule "schema.budget". A
  * hostile schema can take up to 1 MiB of the calling thread's stack. */

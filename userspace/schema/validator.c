@@ -35,7 +35,8 @@ void schema_validator_free(struct schema_validator *validator)
 static bool evaluate_root(struct schema_validator *v, const struct schema *schema)
 {
     roll_back(v, (struct checkpoint){ 0 });
-    return schema_evaluate(v, NULL, schema->root, v->root, v->flags & LENIENCE);
+    return schema_evaluate(v, NULL, schema->root, v->root,
+                           (v->flags & LENIENCE) | (v->excuses ? LENIENCE_EXCUSES : 0));
 }
 
 /* Ranking failed branches is wasted on valid instances, so it takes a second run. The verdict is
@@ -44,7 +45,8 @@ static void sharpen_fault(struct schema_validator *v, const struct schema *schem
 {
     struct fault blunt = v->fault;
 
-    if (blunt.op->keyword != KEYWORD_ANY_OF && blunt.op->keyword != KEYWORD_ONE_OF)
+    if (v->ranks_branches ||
+        (blunt.op->keyword != KEYWORD_ANY_OF && blunt.op->keyword != KEYWORD_ONE_OF))
         return;
     v->ranks_branches = true;
     evaluate_root(v, schema);
@@ -78,10 +80,21 @@ const struct schema_result *schema_validate(struct schema_validator *validator,
                                             const struct json_node *instance, unsigned flags,
                                             uint64_t max_steps)
 {
+    return schema_validate_excusing(validator, schema, instance, flags, max_steps, 0);
+}
+
+const struct schema_result *schema_validate_excusing(struct schema_validator *validator,
+                                                     const struct schema *schema,
+                                                     const struct json_node *instance,
+                                                     unsigned flags, uint64_t max_steps,
+                                                     uint64_t excuses)
+{
     struct schema_result *result = &validator->result;
 
     each_buffer(validator, buf_clear);
     validator->budget = (struct budget){ .steps = max_steps };
+    validator->excuses = excuses;
+    validator->ranks_branches = excuses != 0;
     *result = (struct schema_result){ 0 };
     result->valid = judge(validator, schema, instance, flags) &&
                     (validator->unknown.len == 0 || judge_stripped(validator, schema));

@@ -7,6 +7,9 @@
 /* The flags that let through what the schema itself refuses. */
 #define LENIENCE (SCHEMA_DEFAULTS_SATISFY_REQUIRED | SCHEMA_COLLECT_UNKNOWN)
 
+/* One more kind of lenience: the validator's `excuses` hold. */
+#define LENIENCE_EXCUSES (1U << 8)
+
 /* One subschema being applied to one value. */
 struct frame {
     const struct frame *parent;
@@ -41,10 +44,12 @@ struct checkpoint {
 struct schema_validator {
     const struct json_node *root;
     unsigned flags;
+    uint64_t excuses; /* a bit for each enum keyword */
     struct budget budget;
     unsigned depth;
     bool ranks_branches;
     struct fault fault;
+    const struct subschema *blamed_branch; /* of the choice that failed last, if one stood out */
     struct matcher *matcher;
 
     struct buf visits;    /* struct visit */
@@ -69,11 +74,18 @@ static inline bool out_of_memory(struct schema_validator *v)
     return budget_exhaust(&v->budget, "memory");
 }
 
+static inline bool is_excused(const struct schema_validator *v, const struct frame *frame,
+                              enum keyword keyword)
+{
+    return frame->lenience & LENIENCE_EXCUSES && v->excuses >> keyword & 1;
+}
+
+/* Records a fault, and returns whether the value passes even so. */
 static inline bool refuse(struct schema_validator *v, const struct frame *frame,
                           const struct op *op, size_t detail)
 {
     v->fault = (struct fault){ op, frame->subschema, frame->value, detail, 0 };
-    return false;
+    return is_excused(v, frame, op->keyword);
 }
 
 static inline bool check_size(struct schema_validator *v, const struct frame *frame,
@@ -81,6 +93,13 @@ static inline bool check_size(struct schema_validator *v, const struct frame *fr
 {
     size_t size = frame->value->count;
     return (size >= op->min && size <= op->max) || refuse(v, frame, op, size);
+}
+
+static inline enum keyword contains_fault_keyword(const struct op *op, size_t matches)
+{
+    return matches > op->max ? KEYWORD_MAX_CONTAINS
+           : op->min > 1     ? KEYWORD_MIN_CONTAINS
+                             : KEYWORD_CONTAINS;
 }
 
 static inline struct checkpoint checkpoint_of(const struct schema_validator *v)

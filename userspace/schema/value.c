@@ -104,9 +104,9 @@ static bool check_type(struct schema_validator *v, const struct frame *frame, co
     if (op->types & TYPE_INTEGER && value->kind == JSON_KIND_NUMBER &&
         spend(v, steps_to_read(value)) && json_is_integral(value))
         return true;
-    refuse(v, frame, op, 0);
+    bool excused = refuse(v, frame, op, 0);
     v->fault.wanted_types = op->types;
-    return false;
+    return excused;
 }
 
 static bool is_within_bound(struct schema_validator *v, const struct op *op,
