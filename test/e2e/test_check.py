@@ -188,7 +188,7 @@ def test_choice_of_entry(check, entries, arguments, chosen):
         (["--server", "files"], "needs --policy"),
         (["--policy", "absent"], "absent: No such file"),
         (["--policy", "typo.yaml"], "typo.yaml:2: unknown key 'mod'"),
-        (["--tools", "typo.yaml"], "typo.yaml:1: cannot be read as JSON"),
+        (["--tools", "typo.yaml"], "typo.yaml:1: expected a tools/list response"),
         (["absent"], "absent: No such file"),
         (["."], "Is a directory"),
         (["a", "b"], "one file"),

@@ -2,7 +2,9 @@
 
 #include "base/spelling.h"
 #include "mcp/catalog.h"
+#include "policy/review.h"
 #include "policy/rewrite.h"
+#include "policy/tools_file.h"
 
 #define STRICT_FLAGS (SCHEMA_DEFAULTS_SATISFY_REQUIRED | SCHEMA_REFUSE_INVENTED)
 #define RULE_UNKNOWN_ARGUMENT "schema.unknown_argument"
@@ -24,69 +26,76 @@ static const struct catalog *catalog_of(const struct call *call)
 }
 
 /* The operator's contracts stand in until the server has published a whole list. */
-static const struct contract_set *standby_contracts(const struct call *call)
+static bool has_stand_ins(const struct call *call)
 {
-    bool in_use = call->policy->has_known_contracts && !catalog_of(call)->published;
-    return in_use ? &call->policy->known_contracts : NULL;
+    return !catalog_of(call)->published &&
+           (call->policy->has_known_contracts || call->server->pinned);
 }
 
-static struct contract *find_contract(const struct call *call)
+struct suggestion {
+    struct spelling spelling;
+    uint64_t tries_left;
+};
+
+static void consider_if_permitted(const struct call *call, const struct contract *contract,
+                                  struct suggestion *suggestion)
 {
-    struct contract *contract = contract_set_get(&catalog_of(call)->contracts, call->target.name);
-    const struct contract_set *standby = standby_contracts(call);
+    struct spelling trial = suggestion->spelling;
+    struct target_rules rules;
 
-    return contract || !standby ? contract : contract_set_get(standby, call->target.name);
-}
-
-static void consider_permitted(const struct call *call, const struct contract_set *set,
-                               struct spelling *spelling)
-{
-    /* A suggestion may cost no more than a validation; a comparison takes up to some 2,000 steps.
-     */
-    uint64_t candidates = call->max_steps / 2000 + 1;
-
-    TABLE_EACH(entry, &set->by_name) {
-        const struct contract *contract = entry->value;
-        struct spelling trial = *spelling;
-        struct target_rules rules;
-
-        if (candidates-- == 0)
-            break;
-        spelling_consider(&trial, contract->name);
-        if (trial.nearest.ptr == spelling->nearest.ptr)
-            continue;
-        policy_target_rules(
-            call->server, &(struct target){ TARGET_TOOL, contract->name, contract->hints }, &rules);
-        if (rules.settings[SETTING_PERMISSION].value == PERMISSION_ALLOW)
-            *spelling = trial;
-    }
+    if (suggestion->tries_left == 0)
+        return;
+    suggestion->tries_left--;
+    spelling_consider(&trial, contract->name);
+    if (trial.nearest.ptr == suggestion->spelling.nearest.ptr)
+        return;
+    policy_target_rules(call->server,
+                        &(struct target){ TARGET_TOOL, contract->name, contract->hints }, &rules);
+    if (rules.settings[SETTING_PERMISSION].value == PERMISSION_ALLOW)
+        suggestion->spelling = trial;
 }
 
 unsigned call_hints(const struct call *call)
 {
-    const struct contract *contract = call->target.kind == TARGET_TOOL ? find_contract(call) : NULL;
-    return contract ? contract->hints : call->target.kind == TARGET_TOOL ? HINTS_UNSTATED : 0;
+    struct candidates candidates;
+    unsigned hints = 0;
+
+    if (call->target.kind != TARGET_TOOL)
+        return 0;
+    review_find(call, &candidates);
+    /* Hints only restrict, so where the version is not known, those of all versions apply. */
+    for (size_t i = 0; i < candidates.count; i++)
+        hints |= candidates.items[i]->hints;
+    return candidates.count ? hints : HINTS_UNSTATED;
 }
 
 void contracts_suggest_tool(const struct call *call, struct buf *mend)
 {
-    struct spelling spelling = { .wrong = call->target.name };
-    const struct contract_set *standby = standby_contracts(call);
+    /* A suggestion may cost no more than a validation; a comparison takes some 2,000 steps. */
+    struct suggestion suggestion = { { .wrong = call->target.name }, call->max_steps / 2000 + 1 };
+    const struct versions *pinned = policy_server_contracts(call->server);
+    struct candidates candidates;
 
-    if (find_contract(call))
+    review_find(call, &candidates);
+    if (candidates.count)
         return;
-    consider_permitted(call, &catalog_of(call)->contracts, &spelling);
-    if (standby)
-        consider_permitted(call, standby, &spelling);
-    if (spelling_is_close(&spelling))
-        buf_printf(mend, "Did you mean '%.*s'? ", TEXT_ARGS(spelling.nearest));
+    TABLE_EACH(entry, &catalog_of(call)->contracts.by_name)
+        consider_if_permitted(call, entry->value, &suggestion);
+    if (has_stand_ins(call))
+        TABLE_EACH(entry, &call->policy->known_contracts.by_name)
+            consider_if_permitted(call, entry->value, &suggestion);
+    if (has_stand_ins(call) && pinned)
+        VERSIONS_EACH(contract, pinned)
+            consider_if_permitted(call, contract, &suggestion);
+    if (spelling_is_close(&suggestion.spelling))
+        buf_printf(mend, "Did you mean '%.*s'? ", TEXT_ARGS(suggestion.spelling.nearest));
 }
 
 static void check_without_contract(struct call_checker *checker, struct call *call)
 {
     const struct catalog *catalog = catalog_of(call);
     const struct setting *unknown = &call->rules->settings[SETTING_UNKNOWN_CONTRACT];
-    bool list_is_whole = catalog->current || standby_contracts(call);
+    bool list_is_whole = catalog->current || has_stand_ins(call);
     struct objection objection = { .rule = "contract.unknown",
                                    .line = unknown->line,
                                    .preset = unknown->preset };
@@ -101,6 +110,9 @@ static void check_without_contract(struct call_checker *checker, struct call *ca
         objection.reason = TEXT("the server's list of tools has not been seen");
     if (!list_is_whole && unknown->value == PERMISSION_ALLOW) {
         call_remark(call, &objection);
+        /* A client that does not list again must not reach a tool that was added since. */
+        if (review_bars_unseen(call))
+            review_object_to_drift(call);
         return;
     }
     contracts_suggest_tool(call, &checker->mend);
@@ -113,9 +125,11 @@ static void check_without_contract(struct call_checker *checker, struct call *ca
     call_refuse(call, &objection);
 }
 
-static void deny_by_schema(struct call_checker *checker, struct call *call,
+/* Returns whether the call is now refused. */
+static bool deny_by_schema(struct call_checker *checker, struct call *call,
                            const struct schema_result *result)
 {
+    buf_clear(&checker->mend);
     buf_printf(&checker->mend, "To mend the call, %.*s.", TEXT_ARGS(result->mend));
     if (result->takes_no_arguments) {
         buf_add_string(&checker->mend,
@@ -129,9 +143,29 @@ static void deny_by_schema(struct call_checker *checker, struct call *call,
                                          .reason = result->reason,
                                          .mend = buf_text(&checker->mend) };
     if (strcmp(result->rule, RULE_UNKNOWN_ARGUMENT) == 0)
-        call_refuse_by_setting(call, SETTING_UNKNOWN_ARGUMENTS, objection);
-    else
-        call_refuse(call, &objection);
+        return call_refuse_by_setting(call, SETTING_UNKNOWN_ARGUMENTS, objection);
+    return call_refuse(call, &objection);
+}
+
+/* Looks again past each fault that an exception excuses. Returns the first result that is valid, or
+ * whose fault is not excused or leaves nothing more to look at. With `records`, tells the call. */
+static const struct schema_result *validate(struct call_checker *checker, struct call *call,
+                                            const struct schema *schema,
+                                            const struct json_node *arguments, unsigned flags,
+                                            bool records)
+{
+    for (uint64_t excuses = 0;;) {
+        const struct schema_result *result = schema_validate_excusing(
+            checker->validator, schema, arguments, flags, call->max_steps, excuses);
+        if (result->valid)
+            return result;
+        bool excused = records ? !deny_by_schema(checker, call, result)
+                               : call_is_excused_from(call, result->rule);
+        uint64_t more = excused ? schema_excuse_for(result->rule) & ~excuses : 0;
+        if (!more)
+            return result;
+        excuses |= more;
+    }
 }
 
 /* Returns the offset of the first byte that changed. */
@@ -203,10 +237,9 @@ static void strip(struct call_checker *checker, struct call *call, const struct 
                                                .mend = text_of(fault->mend) });
         return;
     }
-    result = schema_validate(checker->validator, schema, arguments, STRICT_FLAGS, call->max_steps);
-    if (!result->valid) {
-        deny_by_schema(checker, call, result);
-    } else if (first_change < call->fixed) {
+    if (!validate(checker, call, schema, arguments, STRICT_FLAGS, true)->valid)
+        return;
+    if (first_change < call->fixed) {
         deny_late_strip(checker, call);
     } else {
         note_strip(checker, call, count);
@@ -214,22 +247,61 @@ static void strip(struct call_checker *checker, struct call *call, const struct 
     }
 }
 
-static void check_arguments(struct call_checker *checker, struct call *call,
-                            const struct schema *schema)
+static unsigned flags_of(const struct call *call)
 {
     static const unsigned flags[] = {
         [UNKNOWN_ARGUMENTS_ALLOW] = SCHEMA_DEFAULTS_SATISFY_REQUIRED,
         [UNKNOWN_ARGUMENTS_STRIP] = STRICT_FLAGS | SCHEMA_COLLECT_UNKNOWN,
         [UNKNOWN_ARGUMENTS_DENY] = STRICT_FLAGS,
     };
-    const struct schema_result *result = schema_validate(
-        checker->validator, schema, call->arguments,
-        flags[call->rules->settings[SETTING_UNKNOWN_ARGUMENTS].value], call->max_steps);
+    return flags[call->rules->settings[SETTING_UNKNOWN_ARGUMENTS].value];
+}
 
-    if (!result->valid)
-        deny_by_schema(checker, call, result);
-    else if (result->unknown_count)
+static void check_arguments(struct call_checker *checker, struct call *call,
+                            const struct schema *schema)
+{
+    const struct schema_result *result =
+        validate(checker, call, schema, call->arguments, flags_of(call), true);
+
+    if (result->valid && result->unknown_count)
         strip(checker, call, schema, result);
+}
+
+/* How much would have to be stripped for the call to pass; SIZE_MAX if it cannot. */
+static size_t misfit(struct call_checker *checker, struct call *call, struct contract *contract)
+{
+    struct text why;
+    const struct schema *schema = contract_schema(contract, &call->policy->limits, &why);
+
+    if (!schema)
+        return SIZE_MAX;
+    const struct schema_result *result =
+        validate(checker, call, schema, call->arguments, flags_of(call), false);
+    if (result->valid)
+        return result->unknown_count;
+    return call_is_excused_from(call, result->rule) ? SIZE_MAX - 1 : SIZE_MAX;
+}
+
+/* The version that the call fits best, and the latest among equals. They share the budget. */
+static struct contract *choose_version(struct call_checker *checker, struct call *call,
+                                       const struct candidates *candidates)
+{
+    struct contract *best = candidates->items[0];
+    uint64_t max_steps = call->max_steps;
+    size_t least = SIZE_MAX;
+
+    if (candidates->count < 2 || call_is_refused(call))
+        return best;
+    call->max_steps /= candidates->count;
+    for (size_t i = 0; i < candidates->count && least > 0; i++) {
+        size_t lost = misfit(checker, call, candidates->items[i]);
+        if (lost < least) {
+            least = lost;
+            best = candidates->items[i];
+        }
+    }
+    call->max_steps = max_steps;
+    return best;
 }
 
 static void check_contract(struct call_checker *checker, struct call *call,
@@ -254,9 +326,13 @@ static void check_contract(struct call_checker *checker, struct call *call,
 
 void contracts_check(struct call_checker *checker, struct call *call)
 {
-    struct contract *contract = find_contract(call);
+    struct candidates candidates;
 
+    review_find(call, &candidates);
+    struct contract *contract = choose_version(checker, call, &candidates);
     call->finding.contract_hash = text_of(contract ? contract->hash.text : NULL);
+    if (contract)
+        review_check(call, &candidates, contract);
     if (call_is_refused(call))
         return;
     buf_clear(&checker->stripped);

@@ -1,91 +1,144 @@
-/* The files that --tools names. */
+#include "policy/tools_file.h"
+
 #include <errno.h>
 
 #include "base/log.h"
 #include "mcp/envelope.h"
-#include "policy/rules.h"
+#include "policy/definitions.h"
+#include "policy/loose_json.h"
 
-struct tools_file {
-    const char *path;
-    struct text source;
+struct pinned {
+    struct versions versions;
 };
 
-static unsigned line_at(const struct tools_file *file, const char *position)
-{
-    unsigned line = 1;
+#define error_at(file, node, ...)                                                                  \
+    tree_error((file)->path, loose_json_line(file, (node)->start), __VA_ARGS__)
 
-    for (const char *at = file->source.ptr; at < position; at++)
-        line += *at == '\n';
-    return line;
+static int find_tools(struct loose_json *file, const char *path, struct text content,
+                      const struct json_node **ret)
+{
+    if (text_skip_bom(content).len == 0)
+        return tree_error(path, 1, "the file is empty; expected a tools/list response");
+    if (memchr(content.ptr, '\0', MIN(content.len, 4)))
+        return tree_error(path, 1, "the file seems to be UTF-16 or UTF-32; save it as UTF-8");
+    const struct json_node *root = loose_json_read(file, path, content);
+    if (!root)
+        return -EINVAL;
+
+    const struct json_node *result = json_member(root, "result");
+    *ret = json_is(root, JSON_KIND_ARRAY) ? root : json_member(result ? result : root, "tools");
+    if (json_is(*ret, JSON_KIND_ARRAY))
+        return 0;
+    return error_at(file, root,
+                    "expected a tools/list response, its result, or an array of tools%s",
+                    json_member(root, "inputSchema") ? "; put this one tool in [ ]"
+                    : json_member(root, "error")     ? "; this is an error response"
+                                                     : "");
 }
 
-static int add_tool(struct policy *policy, const struct tools_file *file,
-                    const struct json_node *definition)
+/* `add` logs -E2BIG, since it knows the limit. */
+static int each_tool(const char *path, struct text content, void *set,
+                     int (*add)(void *set, const struct loose_json *file,
+                                const struct json_node *definition))
 {
-    struct contract *contract;
+    AUTO(loose_json_free) struct loose_json file = { 0 };
+    const struct json_node *tools = NULL;
+
+    if (find_tools(&file, path, content, &tools) < 0 || !tools)
+        return -EINVAL;
+    JSON_EACH_ELEMENT(definition, tools) {
+        int r = add(set, &file, definition);
+        if (r == -EINVAL)
+            return error_at(&file, definition,
+                            "a tool is an object with a \"name\" of 1 to %d bytes", MCP_MAX_NAME);
+        if (r < 0)
+            return r == -E2BIG ? -EINVAL : log_errno(r, "cannot read %s", path);
+    }
+    return 0;
+}
+
+static void warn_if_unusable(const char *path, struct contract *contract,
+                             const struct mcp_limits *limits)
+{
     struct text why;
 
-    int r = contract_set_put(&policy->known_contracts, definition, policy->limits.tools, &contract);
-    if (r == -EINVAL)
-        return tree_error(file->path, line_at(file, definition->start),
-                          "a tool is an object with a \"name\" of 1 to %d bytes", MCP_MAX_NAME);
-    if (r == -E2BIG)
-        return tree_error(file->path, line_at(file, definition->start),
-                          "more than %zu tools (limits.tools) or %zu MiB of them",
-                          policy->limits.tools, CONTRACT_SET_MAX_BYTES / MIB);
-    if (r < 0)
-        return log_errno(r, "cannot read %s", file->path);
+    if (!contract_schema(contract, limits, &why))
+        log_warning("%s: calls to '%.*s' will be refused: %.*s", path, TEXT_ARGS(contract->name),
+                    TEXT_ARGS(why));
+}
 
+static int add_known(void *context, const struct loose_json *file,
+                     const struct json_node *definition)
+{
+    struct policy *policy = context;
+    struct contract *contract;
+
+    int r = contract_set_put(&policy->known_contracts, definition, policy->limits.tools, &contract);
+    if (r == -E2BIG)
+        error_at(file, definition, "more than %zu tools (limits.tools) or %zu MiB of them",
+                 policy->limits.tools, CONTRACT_SET_MAX_BYTES / MIB);
     if (r == CONTRACT_REPLACED)
         log_warning("%s: this definition of '%.*s' replaces an earlier, different one", file->path,
                     TEXT_ARGS(contract->name));
-    if (r != CONTRACT_SAME && !contract_schema(contract, &policy->limits, &why))
-        log_warning("%s: calls to '%.*s' will be refused: %.*s", file->path,
-                    TEXT_ARGS(contract->name), TEXT_ARGS(why));
-    return 0;
-}
-
-static int add_tools(struct policy *policy, const struct tools_file *file,
-                     const struct json_node *root)
-{
-    const struct json_node *result = json_member(root, "result");
-    const struct json_node *tools =
-        json_is(root, JSON_KIND_ARRAY) ? root : json_member(result ? result : root, "tools");
-
-    if (!json_is(tools, JSON_KIND_ARRAY))
-        return tree_error(file->path, line_at(file, root->start),
-                          "expected a tools/list response, its result, or an array of tools%s",
-                          json_member(root, "inputSchema") ? "; put this one tool in [ ]"
-                          : json_member(root, "error")     ? "; this is an error response"
-                                                           : "");
-    JSON_EACH_ELEMENT(definition, tools) {
-        int r = add_tool(policy, file, definition);
-        if (r < 0)
-            return r;
-    }
-    return 0;
+    if (r == CONTRACT_ADDED || r == CONTRACT_REPLACED)
+        warn_if_unusable(file->path, contract, &policy->limits);
+    return r;
 }
 
 int policy_read_tools_file(struct policy *policy, const char *path)
 {
     struct text content = { 0 };
-    AUTO(json_doc_free) struct json_doc doc = { 0 };
-    struct json_failure failure;
 
     int r = policy_files_read(policy->files, path, CONTRACT_SET_MAX_BYTES, &content);
     if (r < 0)
         return log_errno(r, "cannot read the tools file %s", path);
-    struct tools_file file = { path, text_skip_bom(content) };
-    if (file.source.len == 0)
-        return tree_error(path, 1, "the file is empty; expected a tools/list response");
-    if (memchr(file.source.ptr, '\0', MIN(file.source.len, 4)))
-        return tree_error(path, 1, "the file seems to be UTF-16 or UTF-32; save it as UTF-8");
-
-    const struct json_node *root =
-        json_scan(&doc, file.source, contract_nesting(&policy->limits), &failure);
-    if (!root)
-        return tree_error(path, line_at(&file, file.source.ptr + failure.offset),
-                          "cannot be read as JSON: %s", failure.reason);
     policy->has_known_contracts = true;
-    return add_tools(policy, &file, root);
+    return each_tool(path, content, policy, add_known);
+}
+
+static int add_version(void *versions, const struct loose_json *file,
+                       const struct json_node *definition)
+{
+    int r = versions_add_definition(versions, definition);
+
+    if (r == -E2BIG)
+        error_at(file, definition, "more than %d versions of this tool, or %zu MiB of definitions",
+                 MAX_VERSIONS, VERSIONS_MAX_BYTES / MIB);
+    return r;
+}
+
+int tools_file_add_versions(const char *path, struct text content, struct versions *versions)
+{
+    return each_tool(path, content, versions, add_version);
+}
+
+static void pinned_free(void *pinned)
+{
+    versions_free(&((struct pinned *)pinned)->versions);
+}
+
+int read_contracts(const struct field *field, void *server)
+{
+    struct pinned *pinned = arena_alloc(field->arena, 1, sizeof(*pinned));
+    struct string_list names = { 0 };
+
+    if (!pinned || policy_own(field->policy, pinned_free, pinned) < 0)
+        return field_error(field, "out of memory");
+    int r = field_read_strings(field, &names);
+    if (r == 0 && names.count == 0)
+        return field_error(field, "'contracts' needs at least one file");
+    for (size_t i = 0; i < names.count && r == 0; i++) {
+        const char *path;
+        struct text content;
+        r = field_read_file(field, names.items[i], CONTRACT_SET_MAX_BYTES, &path, &content);
+        if (r == 0)
+            r = tools_file_add_versions(path, content, &pinned->versions);
+    }
+    ((struct policy_server *)server)->pinned = pinned;
+    return r;
+}
+
+const struct versions *policy_server_contracts(const struct policy_server *server)
+{
+    return server->pinned ? &server->pinned->versions : NULL;
 }
