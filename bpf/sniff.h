@@ -130,7 +130,8 @@ static long sniff_segment(UNUSED __u32 turn, struct sniffer **context)
     cursor_advance(cursor, len);
     if (cursor->segment_left > sniffer->edge) {
         cursor_advance(cursor, cursor->segment_left - sniffer->edge);
-        sniffer->sightings |= SAW_TOO_MUCH;
+        /* Nothing but white space so far: a request may lie behind the padding. */
+        sniffer->sightings |= SAW_TOO_MUCH | (sniffer->window ? 0 : SAW_OBJECT);
     }
     return 0;
 }
@@ -157,9 +158,8 @@ static __always_inline __u32 sniff_buffer(const struct user_buffer *buffer, __u3
     bpf_loop(64, sniff_segment, &context, 0);
     if (sniffer->cursor.left)
         sniffer->sightings |= SAW_TOO_MUCH;
-    /* The key may come with the next read, or lie between two stretches of padding. */
-    bool padded = !sniffer->window && (sniffer->sightings & SAW_TOO_MUCH);
-    return sniffer->sightings | (padded || (__u8)sniffer->window == '{' ? SAW_OBJECT : 0);
+    /* The key may come with the next read. */
+    return sniffer->sightings | ((__u8)sniffer->window == '{' ? SAW_OBJECT : 0);
 }
 
 /* One step from the executable towards the root, across mounts. */

@@ -28,12 +28,12 @@ class Client:
 
     def __init__(self, stdio):
         self.stdio = stdio
-        self.server_stdin, self._requests = channel(stdio)
+        self.server_stdin, self.requests_fd = channel(stdio)
         if stdio == "duplex":
-            self._replies, self.server_stdout = os.dup(self._requests), os.dup(self.server_stdin)
+            self._replies, self.server_stdout = os.dup(self.requests_fd), os.dup(self.server_stdin)
         else:
             self._replies, self.server_stdout = channel(stdio)
-        os.set_blocking(self._requests, False)
+        os.set_blocking(self.requests_fd, False)
         self.sent = bytearray()
         self.received = bytearray()
         self.answers = defaultdict(list)
@@ -47,7 +47,7 @@ class Client:
         if not self.ended:
             poll.register(self._replies, select.POLLIN)
         if until_writable:
-            poll.register(self._requests, select.POLLOUT)
+            poll.register(self.requests_fd, select.POLLOUT)
         if self._replies not in dict(poll.poll(1)):
             return
         data = b""
@@ -72,7 +72,7 @@ class Client:
     def send(self, data):
         def write_some():
             with suppress(BlockingIOError):
-                return os.write(self._requests, rest)
+                return os.write(self.requests_fd, rest)
 
         rest = memoryview(data)
         while rest:
@@ -84,7 +84,7 @@ class Client:
         request = termios.FIONREAD if self.stdio == "pipe" else termios.TIOCOUTQ
         nothing = bytes(4)
         wait_for(
-            lambda: fcntl.ioctl(self._requests, request, nothing) == nothing,
+            lambda: fcntl.ioctl(self.requests_fd, request, nothing) == nothing,
             "the server to read",
             self.receive,
         )
@@ -116,16 +116,16 @@ class Client:
 
     def hang_up(self):
         """Ends the server's input, and reads its output to the end."""
-        if self._requests is not None:
+        if self.requests_fd is not None:
             if self.stdio == "duplex":
-                with socket.socket(fileno=os.dup(self._requests)) as requests:
+                with socket.socket(fileno=os.dup(self.requests_fd)) as requests:
                     requests.shutdown(socket.SHUT_WR)
-            os.close(self._requests)
-            self._requests = None
+            os.close(self.requests_fd)
+            self.requests_fd = None
         wait_for(lambda: self.ended, "the end of the server's output", self.receive)
         assert self._parsed_bytes == len(self.received), "the last line is unfinished"
 
     def close(self):
         os.close(self._replies)
-        if self._requests is not None:
-            os.close(self._requests)
+        if self.requests_fd is not None:
+            os.close(self.requests_fd)

@@ -7,7 +7,7 @@ import signal
 
 import pytest
 
-from calls import assortment, encode, good, wrong_type
+from calls import assortment, encode, good, ids, wrong_type
 from host import GUEST, PATIENCE_S, wait_for
 from rig import NATIVE, STRICT_GO
 
@@ -16,7 +16,9 @@ pytestmark = pytest.mark.gate
 # The second command keeps the shell from replacing itself with the server.
 THROUGH_SHELL = ["sh", "-c", '"$@"; exit $?', "sh"]
 IN_PID_NAMESPACE = ["unshare", "--pid", "--fork", "--mount-proc"]
-LAUNCHERS = {"shell": THROUGH_SHELL * 2, "pid-1": IN_PID_NAMESPACE}
+# Forks, and stops itself whenever its child is stopped, as su and sudo do.
+MIRRORING = ["nsenter", "--pid=/proc/self/ns/pid"]
+LAUNCHERS = {"shell": THROUGH_SHELL * 2, "pid-1": IN_PID_NAMESPACE, "mirroring": MIRRORING * 2}
 
 
 def exercise(server):
@@ -28,6 +30,28 @@ def exercise(server):
 @pytest.mark.parametrize("launcher", LAUNCHERS)
 def test_run_gates_descendants(trial, launcher):
     exercise(trial.server([*trial.under_run(), *LAUNCHERS[launcher], NATIVE]))
+
+
+def test_server_behind_a_relay_is_judged_once(trial):
+    relay = ["sh", "-c", 'tee /dev/null | "$@"', "sh"]
+    exercise(trial.server([*trial.under_run(), *relay, NATIVE]))
+
+
+def test_server_that_takes_another_stdin_is_gated_there(trial):
+    """Its launcher has read from the named stdin too, but relays nothing."""
+    fifo = trial.path("fifo")
+    os.mkfifo(fifo)
+    launcher = ["sh", "-c", f'read line; "$@" < {fifo}', "sh"]
+    server = trial.server([*trial.under_run(*trial.known_tools()), *launcher, NATIVE])
+    server.send(b'{"jsonrpc":"2.0","method":"notifications/initialized"}\n')
+    calls = [good(), wrong_type(), good()]
+    requests = os.open(fifo, os.O_RDWR)
+    for call in calls:
+        server.calls.append(call)
+        os.write(requests, call.line)
+        server.answer(call.id)
+    os.close(requests)
+    server.verify()
 
 
 def test_run_inside_a_pid_namespace(trial):
@@ -63,8 +87,7 @@ def test_servers_started_later(trial):
 def test_agent_inside_a_pid_namespace(trial):
     launcher = []
     if trial.agent("--cgroup", trial.scope, launcher=IN_PID_NAMESPACE):
-        # Left to fork, nsenter would stop itself whenever its child is stopped.
-        launcher = ["nsenter", f"--target={trial.pid_of('callgate')}", "--pid", "--no-fork"]
+        launcher = ["nsenter", f"--target={trial.pid_of('callgate')}", "--pid"]
     exercise(trial.server([*launcher, *THROUGH_SHELL, NATIVE]))
 
 
@@ -167,3 +190,29 @@ def test_requests_spread_over_lines_cannot_hide_a_server(trial, match):
         assert server.effects().keys() == {first.tag, second.tag}
     else:
         assert server.effects().keys() == (set() if match else {first.tag})
+
+
+@pytest.mark.parametrize("program", [NATIVE, STRICT_GO], ids=["c", "go"])
+@pytest.mark.parametrize("padding", [b" " * 300, b"\n" * 300], ids=["spaces", "lines"])
+def test_padding_and_long_ids_cannot_hide_a_server(trial, program, padding):
+    trial.agent("--cgroup", trial.scope, *trial.known_tools())
+    server = trial.server([program])
+
+    def disguised(kind):
+        call = kind(id=f"{'x' * 150}{next(ids)}")
+        server.post(call, data=padding + call.line + b"\n" * 300)
+        server.answer(call.id)
+        return call
+
+    disguised(good)
+    if trial.gated:
+        wait_for(lambda: trial.events("server"), "the server to be recognised")
+    bad = disguised(wrong_type)
+    server.finish()
+    assert (bad.tag in server.effects()) is not trial.gated
+
+
+def test_run_warns_when_no_entry_matches(rig):
+    policy = rig.policy({"name": "other", "match": {"cmdline": "native"}})
+    done = rig.complete([*rig.under_run(*policy), NATIVE, rig.path("effects")], input="{}\n")
+    assert "no entry of the policy matches" in done.stderr

@@ -96,3 +96,10 @@ def test_path_that_is_not_covered_is_reported(rig, path):
     server.call(good())
     server.verify(recorded=False)
     assert any(path in gap["kind"] + gap.get("reason", "") for gap in rig.events("gap"))
+
+
+def test_output_that_is_not_covered_is_reported(rig):
+    server = rig.server([*rig.under_run(*rig.known_tools()), NATIVE, "--output=splice"])
+    server.call(good())
+    server.verify()
+    assert [gap["kind"] for gap in rig.events("gap")] == ["uncovered.output"]

@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "supervisor/held.h"
 #include "supervisor/instruction.h"
+#include "supervisor/requests.h"
 
 #define TICKET 4711
 
@@ -61,6 +62,30 @@ static void a_rewrite_follows_the_vector(UNUSED void **state)
     assert_string_equal(third, "d89");
 }
 
+static void the_engine_cannot_reach_past_its_requests(UNUSED void **state)
+{
+    static struct holds holds;
+    static struct exchange exchange;
+    struct supervisor supervisor = { .probes.holds = &holds, .exchange = &exchange, .pins_fd = -1 };
+    static const struct {
+        struct link_request request;
+        int answer;
+    } cases[] = {
+        { { .operation = 99 }, -EOPNOTSUPP },
+        { { .operation = LINK_RESUME, .ticket = TICKET }, -ESTALE },
+        { { .operation = LINK_ALTER, .len = UINT32_MAX, .replies_len = 2 }, -EMSGSIZE },
+        { { .operation = LINK_PLAN, .plan = 99 }, -EINVAL },
+        { { .operation = LINK_SAVE, .stream = 1 }, -ENOENT },
+        { { .operation = LINK_LOAD_PINS, .name = "../mode.json" }, -EINVAL },
+        { { .operation = LINK_LOAD_PINS, .name = "a/b" }, -EINVAL },
+        { { .operation = LINK_SAVE_PINS, .name = "a.accepted.json" }, -EINVAL },
+        { { .operation = LINK_SAVE_PINS, .name = "a.seen.json" }, -ENOENT },
+    };
+
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
+        assert_int_equal(requests_perform(&supervisor, &cases[i].request), cases[i].answer);
+}
+
 static void successors_follow_branches(UNUSED void **state)
 {
     static const struct {
@@ -98,6 +123,7 @@ int main(void)
         cmocka_unit_test(only_a_live_hold_is_found),
         cmocka_unit_test(a_rewrite_stays_within_what_was_read),
         cmocka_unit_test(a_rewrite_follows_the_vector),
+        cmocka_unit_test(the_engine_cannot_reach_past_its_requests),
         cmocka_unit_test(successors_follow_branches),
         cmocka_unit_test(some_instructions_cannot_be_gated),
     };

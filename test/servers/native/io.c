@@ -106,6 +106,19 @@ size_t io_read(char *buffer, size_t size)
     return got;
 }
 
+static ssize_t write_through_splice(const char *data, size_t size)
+{
+    int relay[2];
+    if (pipe(relay) < 0)
+        return -1;
+    ssize_t put = write(relay[1], data, smaller(size, 4096));
+    if (put > 0)
+        put = splice(relay[0], NULL, options.output_fd, NULL, put, 0);
+    close(relay[0]);
+    close(relay[1]);
+    return put;
+}
+
 static ssize_t write_once(char *data, size_t size)
 {
     struct iovec pieces[PIECES];
@@ -120,6 +133,8 @@ static ssize_t write_once(char *data, size_t size)
         return send(options.output_fd, data, size, 0);
     if (strcmp(options.output, "sendmsg") == 0)
         return sendmsg(options.output_fd, &message, 0);
+    if (strcmp(options.output, "splice") == 0)
+        return write_through_splice(data, size);
     errx(2, "unknown output: %s", options.output);
 }
 
