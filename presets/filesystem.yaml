@@ -1,0 +1,68 @@
+description: Keeps paths within the entry's roots and away from credentials, through symbolic links
+presets: [baseline]
+tags:
+  private: [read_file, read_text_file, read_media_file, read_multiple_files]
+  file_writers: [write_file, edit_file, move_file, copy_file, create_directory]
+tools:
+  "*":
+    arguments:
+      /**/path/**: &path
+        within: roots
+        deny_paths:
+          - "*/.ssh/*"
+          - "*/.gnupg/*"
+          - "*/.aws/*"
+          - "*/.azure/*"
+          - "*/.config/gcloud/*"
+          - "*/.kube/*"
+          - "*/.docker/config.json"
+          - "*/.git-credentials"
+          - "*/.netrc"
+          - "*/.pgpass"
+          - "*/.pypirc"
+          - "*/.env"
+          - "*/.env.local"
+          - "*/.env.production"
+          - "*/etc/shadow*"
+          - "*/etc/gshadow*"
+          - "*/etc/ssh/*_key"
+          - "*/run/secrets/*"
+          - /proc/*
+      /**/paths/**: *path
+      /**/*_path/**: *path
+      /**/*_paths/**: *path
+      /**/*filePath/**: *path
+      /**/*filePaths/**: *path
+      /**/*dirPath: *path
+      /**/outputPath: *path
+      /**/directory: *path
+      /**/saveTo: *path
+  move_file: &two_paths
+    arguments:
+      /**/source: *path
+      /**/destination: *path
+  copy_file: *two_paths
+  # Writing one of these makes another program run what was written.
+  tag:file_writers:
+    arguments:
+      /**/path: &not_run
+        deny_paths:
+          - "*/.git/*"
+          - "*/.bashrc"
+          - "*/.bash_profile"
+          - "*/.profile"
+          - "*/.zshrc"
+          - "*/.gitconfig"
+          - "*/.config/systemd/*"
+          - "*/.config/autostart/*"
+          - /etc/*
+      /**/source: *not_run
+      /**/destination: *not_run
+resources:
+  # The next selector would miss a scheme in capitals, or one after a space.
+  "*":
+    arguments:
+      /uri: {regex: "^[a-z][a-z0-9+.-]*:"}
+  file:*:
+    arguments:
+      /uri: *path
