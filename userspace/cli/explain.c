@@ -19,6 +19,8 @@ static const char help[] =
     "  --preset NAME   add a built-in policy; may be repeated\n"
     "  --server NAME   the policy entry, if there are several\n"
     "  --tools FILE    known contracts, for their hints and to find misspelt names in the policy\n"
+    "  --state DIR     where pins are kept\n"
+    "  --workload NAME the server's workload, for pins\n"
     "  --mode MODE     audit or enforce, whatever the policy says\n"
     "  --agent         take the defaults of `agent` in place of those of `run` and `check`\n"
     "  --at TIME       show exceptions as at this RFC 3339 time\n"
@@ -29,6 +31,7 @@ enum {
     OPTION_PROMPT,
     OPTION_AGENT,
     OPTION_AT,
+    OPTION_WORKLOAD,
 };
 
 static const struct option rows[] = {
@@ -37,6 +40,7 @@ static const struct option rows[] = {
     { "prompt", required_argument, NULL, OPTION_PROMPT },
     { "agent", no_argument, NULL, OPTION_AGENT },
     { "at", required_argument, NULL, OPTION_AT },
+    { "workload", required_argument, NULL, OPTION_WORKLOAD },
     { 0 },
 };
 
@@ -59,6 +63,9 @@ static int take_option(struct explain_request *request, struct policy_options *p
     case OPTION_AGENT:
         policy->default_mode = MODE_AUDIT;
         policy->allow_unknown_contracts = true;
+        return 0;
+    case OPTION_WORKLOAD:
+        request->workload = optarg;
         return 0;
     case OPTION_AT:
         if (parse_time(optarg, &request->now_unix_ns))
@@ -95,7 +102,9 @@ static int explain(struct explain_request request, const struct policy_options *
 int command_explain(int argc, char **argv)
 {
     struct common_options options = { .policy.default_mode = MODE_ENFORCE };
-    struct explain_request request = { .now_unix_ns = unix_ns() };
+    AUTO(offline_free) struct offline offline = { 0 };
+    const struct judge_host host = offline_host(&offline);
+    struct explain_request request = { .host = &host, .workload = "", .now_unix_ns = unix_ns() };
 
     for (int option; (option = options_next(&options, argc, argv, rows)) != OPTIONS_END;) {
         if (option == OPTION_HELP) {
@@ -108,5 +117,7 @@ int command_explain(int argc, char **argv)
     for (; optind < argc; optind++)
         if (set_target(&request, EXPLAIN_TOOL, argv[optind]) < 0)
             return EXIT_USAGE;
+    if (offline_open_state(&offline, options.state_path) < 0)
+        return EXIT_USAGE;
     return explain(request, &options.policy) < 0 ? EXIT_USAGE : EXIT_SUCCESS;
 }

@@ -145,13 +145,17 @@ static void add_decisions_by(struct buf *out, const struct metrics *metrics, siz
     }
 }
 
+static void add_loss(struct buf *out, const char *kind, uint64_t count)
+{
+    if (count)
+        buf_printf(out, "callgate_gaps_total{kind=\"%s\"} %" PRIu64 "\n", kind, count);
+}
+
 static void add_gaps(struct buf *out, const struct metrics *metrics)
 {
     add_family(out, "gaps_total", "counter", "Things that were missed or lost.");
-    buf_printf(out, "callgate_gaps_total{kind=\"record.lost\"} %" PRIu64 "\n",
-               atomic_load(&metrics->lost_records));
-    buf_printf(out, "callgate_gaps_total{kind=\"span.lost\"} %" PRIu64 "\n",
-               atomic_load(&metrics->lost_spans));
+    add_loss(out, "record.lost", metrics->lost_records);
+    add_loss(out, "span.lost", metrics->lost_spans);
     for (size_t kind = 0; kind <= MAX_LABELS; kind++) {
         uint64_t count = metrics->gaps[kind];
         if (count == 0)

@@ -9,6 +9,8 @@
 #include "policy/explain_tree.h"
 #include "policy/grammar.h"
 #include "policy/judge_state.h"
+#include "policy/review.h"
+#include "policy/tools_file.h"
 
 #define ORIGIN_COLUMN 44
 
@@ -16,6 +18,7 @@ struct explainer {
     const struct explain_request *request;
     struct call call;
     struct target_rules rules;
+    struct candidates candidates; /* the tool's definitions */
     struct buf *out;
     size_t line_start;
     const char *heading; /* of a section that is printed only once it has a line */
@@ -63,11 +66,6 @@ static const char *noun_of(const struct target *target)
     return nouns[target->kind];
 }
 
-static const struct contract *known_contract(const struct call *call)
-{
-    return contract_set_get(&call->policy->known_contracts, call->target.name);
-}
-
 static void add_title(struct explainer *explainer)
 {
     const struct call *call = &explainer->call;
@@ -80,24 +78,46 @@ static void add_title(struct explainer *explainer)
     end_line_at(explainer, NULL, call->server->line);
 }
 
+/* Puts the call to the rules that need no arguments, in the judge's order. */
+static void find_objection(struct explainer *explainer)
+{
+    struct call *call = &explainer->call;
+    const struct candidates *candidates = &explainer->candidates;
+
+    call->finding = (struct finding){ 0 };
+    if (call->rules->settings[SETTING_PERMISSION].value == PERMISSION_DENY)
+        call_refuse_by_setting(call, SETTING_PERMISSION,
+                               (struct objection){ .rule = call_permission_rule(call) });
+    if (candidates->count)
+        review_check(call, candidates, candidates->items[0]);
+    else if (call->target.kind == TARGET_TOOL &&
+             (call->policy->has_known_contracts || call->server->pinned))
+        call_refuse(call, &(struct objection){ .rule = "contract.unknown_tool" });
+}
+
 static void add_verdict(struct explainer *explainer)
 {
-    const struct call *call = &explainer->call;
+    const struct finding *finding = &explainer->call.finding;
     const struct setting *settings = explainer->rules.settings;
-    const struct setting *permission = &settings[SETTING_PERMISSION];
-    const char *rule = permission->value == PERMISSION_DENY ? call_permission_rule(call) : NULL;
     bool kills = settings[SETTING_ON_VIOLATION].value == ON_VIOLATION_KILL;
 
+    find_objection(explainer);
     begin_line(explainer, 2);
-    if (!rule)
+    if (finding->verdict == VERDICT_ALLOW) {
         buf_add_string(explainer->out, "verdict: allow, if the rest passes");
-    else
-        buf_printf(explainer->out, "verdict: %s (%s)", kills ? "kill" : "deny", rule);
-    if (rule && call_is_excused_from(call, rule))
+        if (finding->objection.rule)
+            buf_printf(explainer->out, "; recorded as %s", finding->objection.rule);
+        end_line_at(explainer, settings[SETTING_PERMISSION].preset,
+                    settings[SETTING_PERMISSION].line);
+        return;
+    }
+    buf_printf(explainer->out, "verdict: %s (%s)", kills ? "kill" : "deny",
+               finding->objection.rule);
+    if (finding->excused)
         buf_add_string(explainer->out, ", excused");
-    else if (rule && settings[SETTING_MODE].value == MODE_AUDIT)
+    else if (settings[SETTING_MODE].value == MODE_AUDIT)
         buf_add_string(explainer->out, ", only audited");
-    end_line_at(explainer, permission->preset, permission->line);
+    end_line_at(explainer, finding->objection.preset, finding->objection.line);
 }
 
 static void add_settings(struct explainer *explainer)
@@ -118,14 +138,27 @@ static void add_settings(struct explainer *explainer)
 
 static void add_contract(struct explainer *explainer)
 {
-    const struct contract *contract = known_contract(&explainer->call);
+    const struct call *call = &explainer->call;
+    const struct contract *contract =
+        contract_set_get(&call->policy->known_contracts, call->target.name);
 
-    if (!explainer->call.policy->has_known_contracts)
+    if (!contract)
         return;
     begin_line(explainer, 2);
-    buf_printf(explainer->out, "contract: %s",
-               contract ? contract->hash.text : "none (contract.unknown_tool)");
+    buf_printf(explainer->out, "contract: %s", contract->hash.text);
     end_line_with(explainer, "--tools");
+}
+
+static void add_pinned(struct explainer *explainer)
+{
+    const struct call *call = &explainer->call;
+    const struct versions *pinned = policy_server_contracts(call->server);
+    const struct tool_versions *tool = versions_of(pinned, call->target.name);
+
+    if (pinned)
+        buf_printf(explainer->out, "  pinned by `contracts`:%s\n", tool ? "" : " no version");
+    for (size_t i = 0; tool && i < tool->count; i++)
+        buf_printf(explainer->out, "    %s\n", tool->items[i]->hash.text);
 }
 
 static void add_hints(struct explainer *explainer)
@@ -140,8 +173,8 @@ static void add_hints(struct explainer *explainer)
             separator = ", ";
         }
     }
-    end_line_with(explainer, known_contract(&explainer->call) ? "its definition"
-                                                              : "assumed, without a definition");
+    end_line_with(explainer,
+                  explainer->candidates.count ? "its definition" : "assumed, without a definition");
 }
 
 static void add_tag(struct explainer *explainer, const struct policy_server *layer,
@@ -272,6 +305,9 @@ static void add_target(struct explainer *explainer, struct text name)
 
     call->target.name = name;
     call->target.hints = call_hints(call);
+    explainer->candidates.count = 0;
+    if (call->target.kind == TARGET_TOOL)
+        review_find(call, &explainer->candidates);
     call->rules = &explainer->rules;
     policy_target_rules(call->server, &call->target, &explainer->rules);
     explainer->heading = NULL;
@@ -283,6 +319,7 @@ static void add_target(struct explainer *explainer, struct text name)
     if (call->target.kind == TARGET_TOOL) {
         add_hints(explainer);
         add_contract(explainer);
+        add_pinned(explainer);
     }
     add_tags(explainer);
     add_rules(explainer);
@@ -295,11 +332,12 @@ int explain_target(const struct explain_request *request, struct buf *out)
     static const enum target_kind kinds[] = { [EXPLAIN_TOOL] = TARGET_TOOL,
                                               [EXPLAIN_RESOURCE] = TARGET_RESOURCE,
                                               [EXPLAIN_PROMPT] = TARGET_PROMPT };
-    AUTO(judge_freep) struct judge *judge = judge_new(request->policy, &(struct judge_host){ 0 });
+    AUTO(judge_freep) struct judge *judge = judge_new(request->policy, request->host);
     struct session session = { 0 };
 
     if (!judge || judge_begin_session(judge, &session) < 0)
         return -ENOMEM;
+    snprintf(session.party.workload, sizeof(session.party.workload), "%s", request->workload);
     struct explainer explainer = {
         .request = request,
         .call = { .policy = request->policy,
@@ -308,7 +346,8 @@ int explain_target(const struct explain_request *request, struct buf *out)
                   .target.kind = kinds[request->kind],
                   .now.unix_ns = request->now_unix_ns,
                   .host = &judge->host,
-                  .registry = judge->registry },
+                  .registry = judge->registry,
+                  .memory = &judge->texts },
         .out = out,
     };
     if (request->name.len) {

@@ -12,7 +12,9 @@ enum explain_kind {
 struct explain_request {
     const struct policy *policy;
     const struct policy_server *server;
-    bool mode_is_forced; /* by --mode */
+    const struct judge_host *host; /* for pins */
+    const char *workload;          /* likewise; may be empty */
+    bool mode_is_forced;           /* by --mode */
     uint64_t now_unix_ns;
     enum explain_kind kind;
     struct text name; /* empty for every tool of --tools */
