@@ -78,9 +78,10 @@ static struct text jwt(const struct secret_format *format, struct text rest)
 {
     size_t len = 0;
 
-    /* Stopping at the next mark keeps a run of marks from being read once for each. */
+    /* Stopping where another could start keeps a run of marks from being read once for each. */
     while (len < MIN(rest.len, MAX_JWT_HEADER) && is_in(rest.ptr[len], "-_") &&
-           !text_starts_with(text_skip(rest, len), TEXT("eyJ")))
+           (isalnum((uint8_t)rest.ptr[len]) ||
+            !text_starts_with(text_skip(rest, len + 1), TEXT("eyJ"))))
         len++;
     if (len < format->least || !text_starts_with(text_skip(rest, len), TEXT(".ey")))
         return NOTHING;

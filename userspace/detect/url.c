@@ -150,7 +150,7 @@ const char *url_parse(struct text text, struct url *url)
 }
 
 /* Parsers differ on which part between `@`, `\` and spaces is the host, so each is tried. */
-static bool authority_may_name_metadata(struct text text)
+static bool authority_may_name_metadata(struct text text, bool is_web)
 {
     struct url_host host;
 
@@ -159,7 +159,8 @@ static bool authority_may_name_metadata(struct text text)
     while (text.len) {
         struct text part = { text.ptr, span_until(text, "@\\ ") };
         url_host_parse(without_port(part), &host);
-        if (host.reach == URL_METADATA)
+        /* Outside a web URL, a bare "metadata" is only a word. */
+        if (host.reach == URL_METADATA && (is_web || strpbrk(host.name, ".:")))
             return true;
         text = text_skip(text, MIN(part.len + 1, text.len));
     }
@@ -174,11 +175,13 @@ bool url_may_name_metadata(struct text text)
     if (!take_scheme(&rest, scheme))
         /* Tools add the scheme to a bare host, but one slash starts a path. */
         return (!text_starts_with(text, TEXT("/")) || text_starts_with(text, TEXT("//"))) &&
-               authority_may_name_metadata(text);
+               authority_may_name_metadata(text, false);
     if (strcmp(scheme, "view-source") == 0)
         take_scheme(&rest, scheme);
+    if (strcmp(scheme, "file") == 0 || strcmp(scheme, "data") == 0)
+        return false;
     if (always_has_host(scheme) || text_starts_with(rest, TEXT("//")))
-        return strcmp(scheme, "file") != 0 && authority_may_name_metadata(rest);
+        return authority_may_name_metadata(rest, always_has_host(scheme));
     /* What looked like a scheme may be a host, before its port. */
-    return strcmp(scheme, "data") != 0 && authority_may_name_metadata(text);
+    return authority_may_name_metadata(text, false);
 }
