@@ -21,7 +21,7 @@ void handles_note_request(struct session *session, const struct policy_server *s
 void handles_note_output(struct ledger *ledger, struct session *session,
                          const struct policy_server *server, struct moment now, struct text line);
 
-/* Whether a result that may hold handles is still to come. */
+/* Whether an answer is still to come that may hold handles, or that frees an id for one. */
 bool handles_await_output(const struct session *session);
 
 /* `awaited` may be NULL. It holds no pointer into a policy. */

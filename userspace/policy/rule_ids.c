@@ -32,6 +32,7 @@ const char *const policy_rule_ids[] = {
 
     "handle.unknown", "handle.expired", "order.missing", "order.forbidden", "rate.exceeded",
     "rate.budget", "service.denied", "service.unavailable", "approval.pending",
+    "approval.denied",
     NULL,
 };
 // clang-format on

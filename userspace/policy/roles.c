@@ -1,0 +1,168 @@
+#include "policy/roles.h"
+
+#include "base/glob.h"
+#include "base/spelling.h"
+#include "policy/grammar.h"
+#include "policy/ledger.h"
+
+/* Conditions that must all hold. */
+struct role_holder {
+    struct selector caller;
+    const char *workload;
+};
+
+struct role {
+    const char *name;
+    struct role_holder *holders;
+    size_t holder_count;
+};
+
+static int read_caller(const struct field *field, void *holder)
+{
+    return read_selector(field, &((struct role_holder *)holder)->caller);
+}
+
+static int read_workload(const struct field *field, void *holder)
+{
+    int r = field_expect(field, TREE_SCALAR);
+
+    ((struct role_holder *)holder)->workload = field->value->text;
+    return r < 0 ? r : field_check_glob(field, field->value->text);
+}
+
+static int read_holder(const struct field *field, void *holder)
+{
+    static const struct key keys[] = { { "caller", read_caller },
+                                       { "workload", read_workload },
+                                       { 0 } };
+
+    int r = field_read_mapping(field, keys, holder);
+    if (r == 0 && field->value->count == 0)
+        return field_error(field, "'%s' needs a 'caller' or a 'workload'", field->name);
+    return r;
+}
+
+int read_roles(const struct field *field, void *policy)
+{
+    struct history_settings *settings = history_settings_of(policy);
+
+    int r = field_expect(field, TREE_MAPPING);
+    if (r < 0)
+        return r;
+    struct role *roles = arena_alloc(field->arena, field->value->count, sizeof(*roles));
+    if (!settings || !roles)
+        return field_error(field, "out of memory");
+    settings->roles = roles;
+    for (const struct tree_item *item = field->value->items; item && r == 0; item = item->next) {
+        struct field member = field_of_item(field, item);
+        void *holders = NULL;
+        r = field_read_items(&member, sizeof(struct role_holder), read_holder, &holders);
+        roles[settings->role_count++] =
+            (struct role){ member.name, holders, field_item_count(&member) };
+    }
+    return r;
+}
+
+int roles_read(const struct field *field, void **ret)
+{
+    struct string_list *names = *ret = arena_alloc(field->arena, 1, sizeof(*names));
+    if (!names)
+        return field_error(field, "out of memory");
+
+    int r = field_read_strings(field, names);
+    if (r == 0 && names->count == 0)
+        return field_error(field, "'roles' is empty, so nobody could call; use 'deny'");
+    return r;
+}
+
+static size_t role_count(const struct policy *policy)
+{
+    return policy->history ? policy->history->role_count : 0;
+}
+
+static const struct role *find_role(const struct policy *policy, const char *name)
+{
+    for (size_t i = 0; i < role_count(policy); i++)
+        if (strcmp(policy->history->roles[i].name, name) == 0)
+            return &policy->history->roles[i];
+    return NULL;
+}
+
+static int report_undefined(const struct guard *guard, const struct policy *policy,
+                            const char *name)
+{
+    struct spelling spelling = { .wrong = text_of(name) };
+
+    for (size_t i = 0; i < role_count(policy); i++)
+        spelling_consider(&spelling, text_of(policy->history->roles[i].name));
+    if (!spelling.nearest.ptr)
+        return tree_error(guard->path, guard->line,
+                          "the role '%s' is not defined; the file has no 'roles'", name);
+    return tree_error(guard->path, guard->line, "the role '%s' is not defined; the nearest is '%s'",
+                      name, spelling.nearest.ptr);
+}
+
+int roles_verify(const struct guard *guard, struct policy *policy,
+                 UNUSED struct policy_server *server)
+{
+    const struct string_list *names = guard->data;
+
+    for (size_t i = 0; i < names->count; i++)
+        if (!find_role(policy, names->items[i]))
+            return report_undefined(guard, policy, names->items[i]);
+    return 0;
+}
+
+/* What is unknown matches nothing: all zeroes would otherwise pass for root. */
+static bool is_holder(const struct role_holder *holder, const struct party *party)
+{
+    if (holder->caller.line &&
+        (party->caller.pid == 0 || !selector_matches(&holder->caller, &party->caller)))
+        return false;
+    return !holder->workload ||
+           (party->workload[0] && glob_matches(holder->workload, text_of(party->workload)));
+}
+
+static bool has_role(const struct role *role, const struct party *party)
+{
+    for (size_t i = 0; role && i < role->holder_count; i++)
+        if (is_holder(&role->holders[i], party))
+            return true;
+    return false;
+}
+
+void roles_check(const void *data, struct call *call)
+{
+    AUTO(buf_free) struct buf reason = { 0 };
+    const struct string_list *names = data;
+    const struct party *party = &call->session->party;
+
+    for (size_t i = 0; i < names->count; i++)
+        if (has_role(find_role(call->policy, names->items[i]), party))
+            return;
+    buf_printf(&reason, "the caller %s the role",
+               party->caller.pid ? "lacks" : "is unknown, and so lacks");
+    for (size_t i = 0; i < names->count; i++)
+        buf_printf(&reason, "%s '%s'", i ? " or" : "", names->items[i]);
+    call_refuse(call,
+                &(struct objection){
+                    .rule = "role.missing",
+                    .reason = buf_text(&reason),
+                    .mend = TEXT("Do without this call, or ask the operator for the role.") });
+}
+
+void roles_add_held(struct buf *out, const struct call *call)
+{
+    const char *separator = "";
+
+    buf_add_char(out, '[');
+    for (size_t i = 0; i < role_count(call->policy); i++) {
+        const struct role *role = &call->policy->history->roles[i];
+        if (!has_role(role, &call->session->party))
+            continue;
+        buf_add_string(out, separator);
+        buf_add_json_string(out, text_of(role->name));
+        separator = ",";
+    }
+    buf_add_char(out, ']');
+}

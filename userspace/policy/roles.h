@@ -1,0 +1,11 @@
+/* The `roles` guard: only some callers may make a call. */
+#pragma once
+
+#include "policy/guard.h"
+
+int roles_read(const struct field *field, void **ret);
+void roles_check(const void *data, struct call *call);
+int roles_verify(const struct guard *guard, struct policy *policy, struct policy_server *server);
+
+/* Adds a JSON array of the roles that the call's party has. */
+void roles_add_held(struct buf *out, const struct call *call);
