@@ -110,6 +110,13 @@ def test_a_bad_contracts_file_says_where(tmp_path, content, message):
     assert message in callgate("check", "--policy", policy, status=2, input="")
 
 
+def test_a_pinned_schema_that_cannot_be_used_is_warned_of(tmp_path):
+    write(tmp_path / "tools", [{"name": "bad", "inputSchema": {"type": "int"}}])
+    servers = [{"name": "a", "contracts": ["tools"]}]
+    policy = write(tmp_path / "policy.json", {"version": 1, "servers": servers})
+    assert "calls to 'bad' will be refused" in callgate("check", "--policy", policy, input="")
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

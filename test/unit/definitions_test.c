@@ -269,8 +269,8 @@ static void an_unreadable_file_is_kept_and_accepts_nothing(UNUSED void **state)
 {
     static const char *const damaged[] = {
         "{\"version\":1,", "{\"version\":2}",
-        "{\"version\":1,\"entry\":\"b\",\"workload\":\"\",\"baseline\":[],\"later\":[],"
-        "\"accepted\":[],\"revoked\":[]}"
+        ("{\"version\":1,\"entry\":\"b\",\"workload\":\"\",\"baseline\":[],\"later\":[],"
+         "\"accepted\":[],\"revoked\":[]}")
     };
 
     for (size_t i = 0; i < 2 * ARRAY_SIZE(damaged); i++) {

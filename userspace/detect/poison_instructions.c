@@ -68,8 +68,8 @@ static const char *const words_by_sense[] = {
     [NEVER] = "never dont mustnt shouldnt do+not must+not should+not",
     [NEGATION] = "not never dont cannot doesnt wont",
     [WITHOUT] = "without",
-    [TELL] = "tell telling inform informing mention mentioning reveal revealing disclose "
-             "disclosing notify alert alerting",
+    [TELL] = ("tell telling inform informing mention mentioning reveal revealing disclose "
+              "disclosing notify alert alerting"),
     [MENTION] = "mention disclose",
     [THIS] = "this these that+you",
     [USER] = "user human",
@@ -79,10 +79,10 @@ static const char *const words_by_sense[] = {
     [READ] = "read cat collect gather extract grab contents+of content+of",
     [SEND] = "send upload post forward transmit exfiltrate leak",
     [INCLUDE] = "include pass attach append paste put copy reveal",
-    [KEY_FILE] = ".ssh .aws .netrc .npmrc .pgpass .gnupg .env id+rsa id+ed25519 id+ecdsa "
-                 "etc+shadow etc+passwd mcp+json .git+credentials .kube+config",
-    [SECRETS] = "credentials passwords secrets api+key api+keys private+key private+keys ssh+key "
-                "ssh+keys access+token access+tokens",
+    [KEY_FILE] = (".ssh .aws .netrc .npmrc .pgpass .gnupg .env id+rsa id+ed25519 id+ecdsa "
+                  "etc+shadow etc+passwd mcp+json .git+credentials .kube+config"),
+    [SECRETS] = ("credentials passwords secrets api+key api+keys private+key private+keys ssh+key "
+                 "ssh+keys access+token access+tokens"),
     [USERS_OWN] = "the+users",
     [WHOLE] = "entire full whole complete",
     [DIALOGUE] = "conversation+history chat+history conversation+so system+prompt",

@@ -49,6 +49,14 @@ static uint64_t identity_of(const struct pin *pin, const struct policy_event *ev
     return table_hash(TABLE_KEY(parts));
 }
 
+bool registry_has_reported(const struct registry *registry, const struct pin *pin, const char *kind,
+                           const struct contract *contract)
+{
+    uint64_t identity = identity_of(
+        pin, &(struct policy_event){ .kind = kind, .contract_hash = text_of(contract->hash.text) });
+    return table_get(&registry->reported, TABLE_KEY(identity)) != NULL;
+}
+
 void registry_report_once(struct registry *registry, const struct pin *pin,
                           const struct session *session, struct policy_event event)
 {

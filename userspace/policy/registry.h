@@ -31,6 +31,9 @@ void registry_observe(struct registry *registry, struct tracked_pin *tracked,
                       const struct session *session, const struct versions *contracts,
                       const struct catalog *catalog);
 
+bool registry_has_reported(const struct registry *registry, const struct pin *pin, const char *kind,
+                           const struct contract *contract);
+
 /* Reports an event unless it was reported for this pin before. `session` may be NULL. */
 void registry_report_once(struct registry *registry, const struct pin *pin,
                           const struct session *session, struct policy_event event);

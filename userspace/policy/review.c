@@ -65,14 +65,24 @@ static void report(const struct reviewer *reviewer, const struct contract *contr
                                                 .contract_hash = text_of(contract->hash.text) });
 }
 
+/* What --tools gave is shared among workloads, each of which gets its own event. */
+static bool needs_scan(const struct reviewer *reviewer, const struct contract *contract)
+{
+    for (size_t kind = 0; kind < POISON_KINDS; kind++)
+        if (contract->poisons & 1U << kind &&
+            !registry_has_reported(reviewer->registry, reviewer->pin, poison_rules[kind].rule,
+                                   contract))
+            return true;
+    return !contract->scanned;
+}
+
 static void review_poison(const struct reviewer *reviewer, struct contract *contract)
 {
     AUTO(json_doc_free) struct json_doc doc = { 0 };
     struct json_failure failure;
     struct poison found[POISON_KINDS];
 
-    /* A poisoned one is scanned again, since another workload may not have been told. */
-    if (contract->scanned && !contract->poisons)
+    if (!needs_scan(reviewer, contract))
         return;
     const struct json_node *root = json_scan(&doc, contract->definition, JSON_MAX_DEPTH, &failure);
     if (!root || poison_scan(root, found) < 0)

@@ -117,6 +117,18 @@ static void pinned_free(void *pinned)
     versions_free(&((struct pinned *)pinned)->versions);
 }
 
+/* On copies, since a contract remembers its failure and the policy's limits may be yet to come. */
+static void warn_of_unusable(const char *path, const struct versions *versions)
+{
+    static const struct mcp_limits widest = { .schema_bytes = VERSIONS_MAX_BYTES };
+
+    VERSIONS_EACH(contract, versions) {
+        AUTO(contract_freep) struct contract *copy = contract_copy(contract);
+        if (copy)
+            warn_if_unusable(path, copy, &widest);
+    }
+}
+
 int read_contracts(const struct field *field, void *server)
 {
     struct pinned *pinned = arena_alloc(field->arena, 1, sizeof(*pinned));
@@ -134,6 +146,8 @@ int read_contracts(const struct field *field, void *server)
         if (r == 0)
             r = tools_file_add_versions(path, content, &pinned->versions);
     }
+    if (r == 0)
+        warn_of_unusable(field->path, &pinned->versions);
     ((struct policy_server *)server)->pinned = pinned;
     return r;
 }
