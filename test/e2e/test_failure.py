@@ -93,6 +93,22 @@ def test_server_outlives_the_gate(rig, command, blow, state):
     assert blow != "terminate" or gated.supervisor.returncode == 0
 
 
+def test_server_stopped_for_a_first_contact_that_nobody_saw_is_continued(rig):
+    supervisor = rig.agent("--cgroup", rig.scope)
+    engine = rig.pid_of(ENGINE)
+    supervisor.send_signal(signal.SIGSTOP)
+    wait_for(lambda: is_stopped(supervisor.pid), "the supervisor to stop")
+    server = rig.server([NATIVE])
+    server.request("initialize", protocolVersion="2025-11-25")
+    server.post(good())
+    wait_for(lambda: is_stopped(server.process.pid), "the server to stop")
+
+    os.kill(engine, signal.SIGKILL)
+    supervisor.kill()
+    server.verify(recorded=False)
+    wait_for(lambda: not rig.pids("callgate-waker"), "the waker to end")
+
+
 def test_terminated_run_leaves_nothing(rig):
     gated = Gated(rig, "run")
     gated.supervisor.terminate()

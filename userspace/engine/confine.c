@@ -5,6 +5,7 @@
 #include <grp.h>
 #include <sched.h>
 #include <seccomp.h>
+#include <signal.h>
 #include <sys/capability.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
@@ -45,6 +46,7 @@ static const char *const engine_syscalls[] = {
 };
 
 static const char *const resolver_syscalls[] = { "readlinkat", "fstatfs", "dup", NULL };
+static const char *const waker_syscalls[] = { "poll", NULL };
 // clang-format on
 
 static int become(const struct credentials *who)
@@ -160,4 +162,15 @@ int confine_resolver(const struct credentials *credentials)
     if (r == 0)
         r = install_filter(resolver_syscalls, conditions, ARRAY_SIZE(conditions));
     return r < 0 ? log_errno(r, "cannot resolve paths as user %u", credentials->uid) : 0;
+}
+
+int confine_waker(void)
+{
+    const struct condition conditions[] = { { SCMP_SYS(kill), SCMP_A1(SCMP_CMP_EQ, SIGCONT) } };
+
+    drop_bounding_set();
+    int r = keep_only("cap_kill=ep");
+    if (r == 0)
+        r = install_filter(waker_syscalls, conditions, ARRAY_SIZE(conditions));
+    return r < 0 ? log_errno(r, "the waker cannot give up its privileges") : 0;
 }

@@ -20,3 +20,6 @@ int confine_engine(void);
 
 /* Becomes that user, and keeps only the means to look up names and to answer. */
 int confine_resolver(const struct credentials *credentials);
+
+/* Keeps only the means to send SIGCONT. */
+int confine_waker(void);

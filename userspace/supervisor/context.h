@@ -40,6 +40,7 @@ struct supervisor {
     struct control control;
     struct probes probes;
     bool rehearsed;
+    int waker_fd;
     struct child child;
     struct engine_process engine;
     struct exchange *exchange;

@@ -15,6 +15,7 @@
 #include "supervisor/rehearsal.h"
 #include "supervisor/store.h"
 #include "supervisor/targets.h"
+#include "supervisor/waker.h"
 
 /* Long enough for a sleeping engine to wake and judge; a park costs several times as much. */
 #define SPIN_NS (150 * NS_PER_US)
@@ -94,6 +95,8 @@ int scope_follow_policy(struct supervisor *supervisor, const struct policy *poli
     struct stream stream;
 
     int r = settings.may_hold ? rehearse(supervisor) : 0;
+    if (r == 0 && settings.may_hold)
+        r = waker_start(supervisor);
     if (r < 0)
         return r;
     *supervisor->probes.settings = settings;

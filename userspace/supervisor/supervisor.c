@@ -17,6 +17,7 @@
 #include "supervisor/spawn.h"
 #include "supervisor/store.h"
 #include "supervisor/targets.h"
+#include "supervisor/waker.h"
 
 /* Each gated process costs us seven descriptors or more. */
 static void raise_file_limit(void)
@@ -131,6 +132,7 @@ static void stop(struct supervisor *supervisor)
     outbox_free(supervisor);
     loop_stop_engine(supervisor);
     targets_free(supervisor);
+    waker_stop(supervisor);
     resolvers_free(supervisor);
     store_free(supervisor);
     worker_free(supervisor->attacher);
@@ -159,6 +161,7 @@ int supervisor_run(const struct supervisor_options *options)
         .probes = { .on_notice = loop_on_notice, .context = &supervisor },
         .engine = { .link_fd = -1, .lifeline_fd = -1 },
         .control = { .directory_fd = -1, .listen_fd = -1, .client_fd = -1 },
+        .waker_fd = -1,
         .metrics_fd = -1,
         .answer_fds = { -1, -1 },
         .state_fd = -1,
