@@ -86,7 +86,7 @@ static void test_a_mark_alone_is_no_secret(UNUSED void **state)
 {
     for (size_t i = 0; i < secret_format_count; i++) {
         struct text mark = text_of(secret_formats[i].mark);
-        AUTO(freep) char *exact = malloc(mark.len);
+        AUTO(freep) char *exact = malloc(MAX(mark.len, 1));
         memcpy(exact, mark.ptr, mark.len);
         assert_null(secrets_find((struct text){ exact, mark.len }));
     }

@@ -150,11 +150,11 @@ static struct text parameter_password(const struct secret_format *format, struct
 
 #define KEY(kind, mark, find, least, punctuation)                                                  \
     {                                                                                              \
-        kind, mark, find, least, punctuation, false                                                \
+        kind, mark, find, punctuation, least, false                                                \
     }
 #define LABEL(kind, mark, find, least, punctuation)                                                \
     {                                                                                              \
-        kind, mark, find, least, punctuation, true                                                 \
+        kind, mark, find, punctuation, least, true                                                 \
     }
 #define PASSWORD_MARKS "-._~%!$*+@#^/"
 

@@ -9,8 +9,8 @@ struct secret_format {
     /* Given all that follows the mark, returns the part that is secret, or nothing. Where it finds
      * nothing it has read a bounded number of bytes, which keeps a scan linear. */
     struct text (*find)(const struct secret_format *format, struct text rest);
+    const char *punctuation; /* that the secret may have, besides letters and digits */
     unsigned least;          /* characters after the mark */
-    const char *punctuation; /* that they may include, besides letters and digits */
     bool is_label;           /* the mark is no part of the secret, and has any case */
 };
 

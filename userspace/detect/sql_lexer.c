@@ -14,7 +14,7 @@ static uint8_t peek(const struct sql_lexer *lexer, size_t offset)
 
 static bool has_pair(const struct sql_lexer *lexer, size_t offset, const char *pair)
 {
-    return peek(lexer, offset) == pair[0] && peek(lexer, offset + 1) == pair[1];
+    return peek(lexer, offset) == (uint8_t)pair[0] && peek(lexer, offset + 1) == (uint8_t)pair[1];
 }
 
 static bool is_word_byte(const struct sql_lexer *lexer, uint8_t byte)
@@ -23,7 +23,7 @@ static bool is_word_byte(const struct sql_lexer *lexer, uint8_t byte)
 }
 
 /* Where the run of word bytes, and of `also`, that starts at `offset` ends. */
-static size_t word_end(const struct sql_lexer *lexer, size_t offset, char also)
+static size_t word_end(const struct sql_lexer *lexer, size_t offset, uint8_t also)
 {
     while (is_word_byte(lexer, peek(lexer, offset)) || (also && peek(lexer, offset) == also))
         offset++;
@@ -45,7 +45,8 @@ static struct sql_token take(struct sql_lexer *lexer, enum sql_token_kind kind, 
 static size_t line_comment_len(const struct sql_lexer *lexer)
 {
     bool mysql = lexer->syntax & SQL_MYSQL_COMMENTS;
-    bool dashes = has_pair(lexer, 0, "--") && (!mysql || peek(lexer, 2) <= ' ');
+    bool dashes =
+        has_pair(lexer, 0, "--") && (!mysql || peek(lexer, 2) == ' ' || iscntrl(peek(lexer, 2)));
     size_t len = 0;
 
     if (!dashes && !(mysql && peek(lexer, 0) == '#') &&
@@ -75,7 +76,7 @@ static size_t block_comment_len(const struct sql_lexer *lexer)
     return UNCLOSED;
 }
 
-static size_t quote_end(const struct sql_lexer *lexer, size_t at, char closer, bool backslash)
+static size_t quote_end(const struct sql_lexer *lexer, size_t at, uint8_t closer, bool backslash)
 {
     bool doubles = closer != ']' || (lexer->syntax & SQL_DOUBLED_BRACKET);
 
@@ -117,7 +118,7 @@ static size_t q_string_len(const struct sql_lexer *lexer)
         peek(lexer, at + 1) != '\'')
         return 0;
     char closer[] = { (char)peek(lexer, at + 2), '\'' };
-    const char *pair = memchr(openers, closer[0], strlen(openers));
+    const char *pair = closer[0] ? strchr(openers, closer[0]) : NULL;
     if (pair)
         closer[0] = closers[pair - openers];
     return end_after(lexer, at + 3, (struct text){ closer, sizeof(closer) });

@@ -312,8 +312,7 @@ static void check_deny_paths(const void *data, struct inspection *inspection)
 }
 
 const struct argument_rule_kind argument_path_rules[] = {
-    { "within", TYPE_STRING, read_within, check_within, verify_within,
-      .is_active = within_is_active },
-    { "deny_paths", TYPE_STRING, read_deny_paths, .check = check_deny_paths },
+    { "within", read_within, check_within, verify_within, within_is_active, .types = TYPE_STRING },
+    { "deny_paths", read_deny_paths, check_deny_paths, .types = TYPE_STRING },
     { 0 },
 };

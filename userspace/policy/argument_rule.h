@@ -34,13 +34,13 @@ struct argument_rule {
 
 struct argument_rule_kind {
     const char *key;
-    unsigned types;
     int (*read)(const struct field *field, struct argument_rule *rule);
     void (*check)(const void *data, struct inspection *inspection);
     /* As for a guard. Either may be NULL. */
     int (*verify)(const struct argument_rule *rule, const struct guard *guard,
                   struct policy *policy, struct policy_server *server);
     bool (*is_active)(const struct argument_rule *rule, const struct call *call);
+    unsigned types;
     bool takes_member_names; /* under `**` it is shown those too, as strings */
 };
 

@@ -76,9 +76,9 @@ static void check_secret(UNUSED const void *data, struct inspection *inspection)
 }
 
 const struct argument_rule_kind argument_text_rules[] = {
-    { "no_shell", TYPE_STRING, read_switch, .check = check_shell },
-    { "no_option", TYPE_STRING, read_switch, .check = check_option },
-    { "sql", TYPE_STRING, read_sql, .check = check_sql },
-    { "no_secret", TYPE_STRING, read_no_secret, check_secret, .takes_member_names = true },
+    { "no_shell", read_switch, check_shell, .types = TYPE_STRING },
+    { "no_option", read_switch, check_option, .types = TYPE_STRING },
+    { "sql", read_sql, check_sql, .types = TYPE_STRING },
+    { "no_secret", read_no_secret, check_secret, .takes_member_names = true, .types = TYPE_STRING },
     { 0 },
 };

@@ -19,7 +19,8 @@ struct url_rule {
 static int lower_all(const struct field *field, struct string_list *list)
 {
     for (size_t i = 0; i < list->count; i++) {
-        char *copy = arena_copy(field->arena, text_of(list->items[i]));
+        struct text item = { list->items[i], strlen(list->items[i]) };
+        char *copy = arena_copy(field->arena, item);
         if (!copy)
             return field_error(field, "out of memory");
         for (char *at = copy; *at; at++)
@@ -56,7 +57,7 @@ static int respell_host(const struct field *field, const char **written)
     if (glob_is_literal(text)) {
         buf_printf(&spelling, strchr(text, ':') && text[0] != '[' ? "[%s]" : "%s", text);
         valid = !url_host_parse(buf_text(&spelling), &host);
-        *written = arena_copy(field->arena, text_of(host.name));
+        text = arena_copy(field->arena, text_of(host.name));
     } else {
         bool is_ipv6 = !text[strspn(text, "abcdef0123456789:*?")];
         valid = is_ipv6 || (!text[strspn(text, "abcdefghijklmnopqrstuvwxyz0123456789-_.*?")] &&
@@ -66,8 +67,11 @@ static int respell_host(const struct field *field, const char **written)
         return field_error(field,
                            "the host '%s' can never match; write a name, an address or a glob "
                            "such as '*.example.com', in ASCII, with no scheme, port or path",
-                           text);
-    return *written ? 0 : field_error(field, "out of memory");
+                           *written);
+    if (!text)
+        return field_error(field, "out of memory");
+    *written = text;
+    return 0;
 }
 
 static int read_hosts(const struct field *field, void *target)
@@ -180,6 +184,6 @@ static void check_url(const void *data, struct inspection *inspection)
 }
 
 const struct argument_rule_kind argument_url_rules[] = {
-    { "url", TYPE_STRING, read_url, .check = check_url },
+    { "url", read_url, check_url, .types = TYPE_STRING },
     { 0 },
 };

@@ -177,13 +177,13 @@ static int verify_handle(const struct argument_rule *rule, const struct guard *g
 }
 
 const struct argument_rule_kind argument_value_rules[] = {
-    { "equals", TYPE_ANY, read_equals, .check = argument_schema_check },
-    { "one_of", TYPE_ANY, read_one_of, .check = argument_schema_check },
-    { "glob", TYPE_STRING, read_glob, .check = check_glob },
-    { "regex", TYPE_STRING, read_regex, .check = argument_schema_check },
-    { "range", TYPE_NUMBER, read_range, .check = argument_schema_check },
-    { "length", TYPE_STRING | TYPE_ARRAY, read_length, .check = argument_schema_check },
-    { "schema", TYPE_ANY, read_schema, .check = argument_schema_check },
-    { "handle", TYPE_STRING | TYPE_NUMBER, read_handle, check_handle, .verify = verify_handle },
+    { "equals", read_equals, argument_schema_check, .types = TYPE_ANY },
+    { "one_of", read_one_of, argument_schema_check, .types = TYPE_ANY },
+    { "glob", read_glob, check_glob, .types = TYPE_STRING },
+    { "regex", read_regex, argument_schema_check, .types = TYPE_STRING },
+    { "range", read_range, argument_schema_check, .types = TYPE_NUMBER },
+    { "length", read_length, argument_schema_check, .types = TYPE_STRING | TYPE_ARRAY },
+    { "schema", read_schema, argument_schema_check, .types = TYPE_ANY },
+    { "handle", read_handle, check_handle, verify_handle, .types = TYPE_STRING | TYPE_NUMBER },
     { 0 },
 };
