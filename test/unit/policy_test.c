@@ -87,7 +87,7 @@ static void errors_name_the_line_and_the_mend(UNUSED void **state)
         { "version: 1\nmode:", ":2: 'mode' takes one of: audit, enforce" },
         { "version: 1\nmode: audit\nmode: audit", ":3: the key 'mode' is repeated" },
         { "version: 1\non_failure: closed", ":2: this version of callgate cannot keep" },
-        { "version: 1\npresets: [baseline]", ":2: 'presets' is not supported" },
+        { "version: 1\npresets: [basline]", ":2: there is no preset 'basline'" },
         { "version: 1\nlimits: {message_size: 65MiB}", "from 1 byte to 64MiB" },
         { "version: 1\nlimits: {message_size: 16MB}", "such as 4096" },
         { "version: 1\nlimits: {nesting: -1}", "a whole number from 3 to 1024" },
@@ -126,7 +126,7 @@ static void errors_name_the_line_and_the_mend(UNUSED void **state)
         { ENTRY "  tools:\n    *_file: allow", "quote a glob" },
         { ENTRY "  tools: {'a\\': allow}", "lone backslash" },
         { ENTRY "  tools: {a: alow}", "the nearest is 'allow'" },
-        { ENTRY "  tools: {a: {rate: 10/min}}", "'rate' is not supported" },
+        { ENTRY "  mask: [secrets]", "'mask' is not supported" },
     };
 
     for (size_t i = 0; i < ARRAY_SIZE(cases); i++)

@@ -21,7 +21,8 @@ int read_tags(const struct field *field, void *server);
 int read_presets(const struct field *field, void *server);
 int read_server_setting(const struct field *field, void *server);
 
-int read_exceptions(const struct field *field, void *policy);
+/* Takes the struct policy. */
+int read_exceptions(const struct field *field, void *target);
 
 /* `cmdline`, `exe` and `uid`. */
 int read_selector(const struct field *field, struct selector *selector);
