@@ -189,6 +189,9 @@ def test_choice_of_entry(check, entries, arguments, chosen):
         (["--policy", "absent"], "absent: No such file"),
         (["--policy", "typo.yaml"], "typo.yaml:2: unknown key 'mod'"),
         (["--tools", "typo.yaml"], "typo.yaml:1: expected a tools/list response"),
+        (["--preset", "basline"], "callgate: --preset: there is no preset 'basline'"),
+        (["--at", "tomorrow"], "not a time"),
+        (["--caller-uid", "ann"], "not a number"),
         (["absent"], "absent: No such file"),
         (["."], "Is a directory"),
         (["a", "b"], "one file"),
@@ -215,31 +218,100 @@ def test_failure_to_write_records_is_not_a_pass():
         assert run_check("--mode", "audit", input=GOOD, stdout=full).returncode == 2
 
 
+def message(**members):
+    return json.dumps({"jsonrpc": "2.0", **members}).encode()
+
+
+def test_transcript_teaches_contracts(check):
+    listing = message(id=9, result={"tools": tools_named(["status"])})
+    lines = [message(id=9, method="tools/list"), listing, call("status"), GOOD]
+    _, records = check(lines, "--transcript")
+    assert field(records, "rule") == [None, None, "contract.unknown_tool"]
+    _, records = check(lines)
+    assert field(records, "rule") == [None, None, "contract.unknown_tool", None]
+
+
+@pytest.mark.parametrize(
+    ("time", "excused"), [("2400-01-31T23:59:59Z", True), ("2400-01-31T23:00:00-01:00", False)]
+)
+def test_exception_lasts_through_its_last_day(check, time, excused):
+    policy = "{version: 1, exceptions: [{tool: note, rule: schema.type, until: 2400-01-31}]}"
+    status, (record,) = check([BAD], "--at", time, policy=policy)
+    assert (status, record["verdict"], record["enforced"]) == (not excused, "deny", not excused)
+    assert record.get("excused", False) == excused
+
+
+def test_caller_decides_the_role(check):
+    policy = """
+    version: 1
+    roles: {editor: [{caller: {exe: /usr/bin/editor, uid: 1000}}]}
+    servers: [{name: notes, tools: {note: {roles: [editor]}}}]
+    """
+    for caller, uid, rule in [
+        ("/usr/bin/editor --safe", "1000", None),
+        ("/usr/bin/editor", "0", "role.missing"),
+        ("/bin/sh /usr/bin/editor", "1000", "role.missing"),
+    ]:
+        _, records = check([GOOD], "--caller", caller, "--caller-uid", uid, policy=policy)
+        assert field(records, "rule") == [rule]
+
+
+def test_record_names_the_preset_that_decided(check):
+    _, (record,) = check([GOOD], "--preset", "read-only")
+    assert (record["rule"], record["preset"]) == ("policy.tool_denied", "read-only")
+    assert record["policy_line"] > 0
+
+
 def tools_named(names):
     return [{"name": name, "inputSchema": {"type": "object"}} for name in names]
 
 
+def example_under(heading):
+    return re.search(rf"## {heading}.*?```yaml\n(.*?)```", POLICY_DOC, re.DOTALL)[1]
+
+
 def test_documented_overview(check):
-    names = ["read_file", "move_file", "search_files"]
+    tools = tools_named(["read_file", "move_file", "search_files"])
+    tools.append({"name": "write_file", "inputSchema": {"properties": {"path": {}}}})
     lines = [call("read_file"), call("move_file"), call("search_files", invented=1)]
-    options = {"tools": tools_named(names), "policy": POLICY_EXAMPLES[0]}
+    lines += [call("write_file", path=path) for path in ("/srv/data/a", "/srv/data-old/a")]
+    options = {"tools": tools, "policy": POLICY_EXAMPLES[0]}
     _, records = check(lines, "--server", "files", **options)
-    assert field(records, "verdict") == ["allow", "deny", "strip"]
+    assert field(records, "verdict") == ["allow", "deny", "strip", "allow", "deny"]
     _, records = check(lines, **options)
     assert set(field(records, "enforced")) == {False}
 
 
 def test_documented_globs(check):
     verdicts = dict(re.findall(r"^\| `(\w+)` \| `(allow|deny|kill)` \|", POLICY_DOC, re.MULTILINE))
-    _, records = check(map(call, verdicts), tools=tools_named(verdicts), policy=POLICY_EXAMPLES[1])
+    _, records = check(
+        map(call, verdicts), tools=tools_named(verdicts), policy=example_under("Tools")
+    )
     assert len(verdicts) == 5
     assert field(records, "verdict") == list(verdicts.values())
 
 
 def test_documented_limits(check):
     lines = [call(text="x" * (17 << 20)), b"[" * 65 + b"]" * 65]
-    _, records = check(lines, policy=POLICY_EXAMPLES[2])
+    _, records = check(lines, policy=example_under("Limits"))
     assert field(records, "rule") == [None, "wire.too_deep"]
+
+
+def test_documented_exception(check):
+    tools = [NOTE | {"name": "search_files"}]
+    lines = [call("search_files", text=5), call("search_files", text=5, invented=1)]
+    policy = example_under("Exceptions")
+    _, records = check(lines, "--at", "2027-01-31T23:00:00Z", tools=tools, policy=policy)
+    assert field(records, "rule") == ["schema.type", "schema.unknown_argument"]
+    assert field(records, "enforced") == [False, True]
+
+
+def test_documented_explanation(tmp_path):
+    (tmp_path / "policy.yaml").write_text(POLICY_EXAMPLES[0])
+    command, output = re.search(
+        r"```console\n\$ callgate (.*?)\n(.*?)```", POLICY_DOC, re.DOTALL
+    ).groups()
+    assert subprocess.check_output([CALLGATE, *command.split()], cwd=tmp_path, text=True) == output
 
 
 @pytest.mark.parametrize("example", POLICY_EXAMPLES, ids=range(len(POLICY_EXAMPLES)))
@@ -250,6 +322,11 @@ def test_documented_policy_loads(check, example):
 def test_every_rule_is_documented():
     sources = "".join(path.read_text() for path in ROOT.glob("userspace/*/*.c"))
     rules = set(re.findall(r'"((?:wire|policy|contract|schema)\.[a-z0-9_]{2,})"', sources))
+    rules |= set(
+        re.findall(
+            r'"(\w+\.\w+)"', (ROOT / "userspace/policy/rule_ids.c").read_text().partition("{")[2]
+        )
+    )
     documented = set(re.findall(r"`([a-z]+\.\w+)`", (ROOT / "docs/rules.md").read_text()))
     assert len(rules) > 20
     assert rules <= documented

@@ -113,6 +113,31 @@ def assert_span_tells_record(span, record):
     assert span.status.message == (record["reason"] if refused else "")
 
 
+def test_spans_of_prompts_and_resources(check):
+    requests = {"prompts/get": {"name": "review"}, "resources/read": {"uri": "note://hunter2"}}
+    lines = [
+        json.dumps({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}).encode() + b"\n"
+        for method, params in requests.items()
+    ]
+    prompt, resource = check.export(*lines, options=["--workload", "/srv/notes.js"])
+
+    assert (prompt.name, resource.name) == ("prompts/get review", "resources/read")
+    found = attributes(prompt.attributes)
+    assert found["gen_ai.prompt.name"] == "review"
+    assert found["callgate.workload"] == "/srv/notes.js"
+    assert not {"gen_ai.tool.name", "gen_ai.operation.name"} & found.keys()
+    assert "hunter2" not in str(resource) + str(check.records())
+
+
+def test_what_is_captured_stays_out_of_spans(check, tmp_path):
+    (tmp_path / "policy.yaml").write_text("{version: 1, capture: [hosts]}")
+    call = Call({"tag": "https://private.example/"})
+    (span,) = check.export(call, options=["--policy", tmp_path / "policy.yaml"])
+
+    assert check.records()[0]["captured"]["hosts"] == {"/tag": ["private.example"]}
+    assert "private.example" not in str(span)
+
+
 @pytest.mark.parametrize("mode", ["enforce", "audit"])
 def test_one_span_for_each_decision(check, mode):
     calls = assortment()
