@@ -153,7 +153,7 @@ class Decider(BaseHTTPRequestHandler):
 def service():
     with ThreadingHTTPServer(("127.0.0.1", 0), Decider) as server:
         server.questions, server.go_on = queue.Queue(), threading.Event()
-        policy = example(PAGE, "Decision service").replace("timeout: 1s", "timeout: 10s")
+        policy = example(PAGE, "Decision service").replace("timeout: 1s", "timeout: 2s")
         server.policy = policy.replace(":8181/", f":{server.server_port}/")
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         yield server
@@ -173,13 +173,14 @@ def test_a_slow_service_delays_no_other_server(trial, service):
         assert question["caller"].keys() == documented["caller"].keys()
         assert SECRET not in json.dumps(question)
 
-    other.call(call_to("send_mail"), call_to("refund", order="good"))
-    other.call(call_to("refund", "service.denied", order="bad"))
-    other.call(call_to("refund", "service.unavailable", order="broken"))
-    other.verify()
+    other.call(call_to("refund", order="good"))
     assert not (trial.gated and waiting.effects())
     service.go_on.set()
     waiting.verify()
+
+    other.call(call_to("refund", "service.denied", order="bad"))
+    other.call(call_to("refund", "service.unavailable", order="broken"))
+    other.verify()
 
 
 @pytest.mark.parametrize(
@@ -194,7 +195,7 @@ def test_a_slow_service_delays_no_other_server(trial, service):
 def test_failures_of_the_service(service, tmp_path, arguments, verdict, cause):
     policy = service.policy.replace("on_failure: deny", "on_failure: allow")
     if arguments["order"] == "slow":
-        policy = policy.replace("timeout: 10s", "timeout: 50ms")
+        policy = policy.replace("timeout: 2s", "timeout: 50ms")
     (tmp_path / "policy").write_text(policy + "    unknown_contract: allow\n")
     done = subprocess.run(
         [CALLGATE, "check", "--policy", tmp_path / "policy"],

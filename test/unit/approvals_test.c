@@ -277,11 +277,12 @@ static void shared_arguments_do_not_come_back(UNUSED void **state)
 static void failures_follow_the_policy_unless_provoked(UNUSED void **state)
 {
     start_history(ASKING("on_failure: deny"));
-    assert_int_equal(ask(-ETIMEDOUT, "")->verdict, VERDICT_DENY);
+    assert_int_equal(ask(-ETIMEDOUT, "slow")->verdict, VERDICT_DENY);
     start_history(ASKING("on_failure: allow"));
-    assert_int_equal(ask(-ETIMEDOUT, "")->verdict, VERDICT_ALLOW);
+    assert_int_equal(ask(-ETIMEDOUT, "slow")->verdict, VERDICT_ALLOW);
     assert_string_equal(gate.ruling->decisions->rule, "service.unavailable");
-    assert_int_equal(ask(-EMSGSIZE, "")->verdict, VERDICT_DENY);
+    assert_int_equal(ask(-ETIMEDOUT, "")->verdict, VERDICT_DENY);
+    assert_int_equal(ask(-EMSGSIZE, "HTTP 413")->verdict, VERDICT_DENY);
     assert_int_equal(ask(0, "<html>")->verdict, VERDICT_DENY);
 
     judge("[" CALL_AS("1", "look", "") "," CALL_AS("2", "refund", "") "]");
@@ -292,7 +293,7 @@ static void failures_follow_the_policy_unless_provoked(UNUSED void **state)
 static void a_service_must_be_fully_described(UNUSED void **state)
 {
     assert_load_fails(ASKING("timeout: 1s"), "on_failure");
-    assert_load_fails(ASKING("on_failure: deny, timeout: 1m"), "at most 10s");
+    assert_load_fails(ASKING("on_failure: deny, timeout: 1m"), "at most 2s");
     assert_load_fails(RULES("    pay: {ask: true}\n"), "needs a 'decision_service'");
     assert_load_fails(RULES("") "decision_service: {url: 'file:///x', on_failure: deny}", "http");
 }

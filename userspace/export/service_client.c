@@ -1,5 +1,6 @@
 #include "export/service_client.h"
 
+#include <assert.h>
 #include <curl/curl.h>
 #include <errno.h>
 #include <sys/eventfd.h>
@@ -111,12 +112,13 @@ static void set_failure(struct request *request, int error, const char *cause)
 }
 
 /* The body of an error may repeat the question, so only its status is passed on. */
-static void judge_outcome(struct request *request, CURLcode code)
+static void judge_outcome(struct request *request, const CURLMsg *done)
 {
+    CURLcode code = done->data.result;
     char cause[32];
     long status = 0;
 
-    curl_easy_getinfo(request->curl, CURLINFO_RESPONSE_CODE, &status);
+    curl_easy_getinfo(done->easy_handle, CURLINFO_RESPONSE_CODE, &status);
     snprintf(cause, sizeof(cause), "it answered HTTP %ld", status);
     if (status > 200)
         set_failure(request, status == 413 ? -EMSGSIZE : status == 400 ? -EBADMSG : -EPROTO, cause);
@@ -182,7 +184,8 @@ static void *serve(void *context)
         curl_multi_perform(client->multi, &count);
         for (CURLMsg *message; (message = curl_multi_info_read(client->multi, &count));) {
             struct request **slot = slot_of(client, message->easy_handle);
-            judge_outcome(*slot, message->data.result);
+            assert(*slot);
+            judge_outcome(*slot, message);
             finish(client, slot);
         }
         curl_multi_poll(client->multi, NULL, 0, IDLE_WAIT_MS, NULL);

@@ -9,7 +9,7 @@
 #include "policy/roles.h"
 
 #define DEFAULT_TIMEOUT_NS NS_PER_S
-#define MAX_TIMEOUT_NS (10 * NS_PER_S)
+#define MAX_TIMEOUT_NS (2 * NS_PER_S) /* well within the time that the gate can hold a call */
 #define MAX_URL 2048
 #define MAX_REASON 300
 #define SHORTEST_TELLING_VALUE 4
@@ -49,7 +49,7 @@ static int read_timeout(const struct field *field, void *target)
 
     int r = field_read_duration(field, &service->timeout_ns);
     if (r == 0 && service->timeout_ns > MAX_TIMEOUT_NS)
-        return field_error(field, "'timeout' is at most 10s, since the server is held meanwhile");
+        return field_error(field, "'timeout' is at most 2s, since the server is held meanwhile");
     return r;
 }
 
@@ -125,12 +125,11 @@ static void write_question(struct buf *out, const struct service *service, const
     buf_add_string(out, "}}");
 }
 
-/* A client can bring these about, with a huge call, a flood, or a batch that raises its question
- * late. `on_failure: allow` must not reward that. */
-static bool could_be_provoked(int error)
+/* `on_failure: allow` must not reward what a client can bring about: a question that upsets the
+ * service, or one that we gave up ourselves for lack of room or time, which has no `cause`. */
+static bool could_be_provoked(int error, struct text cause)
 {
-    return error == -EMSGSIZE || error == -EBADMSG || error == -EBUSY || error == -E2BIG ||
-           error == -ETIME || error == -ENOMEM;
+    return cause.len == 0 || error == -EMSGSIZE || error == -EBADMSG || error == -ENOMEM;
 }
 
 static void note_failure(const struct service *service, struct call *call, int error,
@@ -146,7 +145,7 @@ static void note_failure(const struct service *service, struct call *call, int e
         .mend = error == -EMSGSIZE ? TEXT("Send smaller arguments.")
                                    : TEXT("Try again later, and tell the user if this lasts."),
     };
-    if (service->on_failure.value == PERMISSION_DENY || could_be_provoked(error)) {
+    if (service->on_failure.value == PERMISSION_DENY || could_be_provoked(error, cause)) {
         call_refuse(call, &objection);
         return;
     }
