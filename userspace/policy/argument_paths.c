@@ -238,6 +238,12 @@ static bool matches(struct inspection *inspection, const char *glob, struct text
                                      (struct text){ directory.ptr, directory.len - 1 })));
 }
 
+static bool is_beyond_reach(int error)
+{
+    return error == -EACCES || error == -ENOENT || error == -ELOOP || error == -EXDEV ||
+           error == -EINVAL || error == -ENAMETOOLONG;
+}
+
 static bool denies_resolved(struct inspection *inspection, const char *glob, struct text directory)
 {
     struct text fixed = fixed_part(glob), rest;
@@ -246,7 +252,7 @@ static bool denies_resolved(struct inspection *inspection, const char *glob, str
         return true;
     const struct fact *base = fixed.len ? ask(inspection, fixed, false) : NULL;
     /* Where the server cannot go there is nothing to deny, but an answer that was lost says not. */
-    if (base && (base->error == -E2BIG || base->error == -ETIME || base->error == -ENOMEM))
+    if (base && base->error && !is_beyond_reach(base->error))
         refuse_unresolved(inspection, "a denied path", base->error);
     return base && !base->error && is_within(directory, base->answer, &rest) &&
            matches(inspection, glob + fixed.len, rest);
