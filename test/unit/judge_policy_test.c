@@ -280,9 +280,29 @@ static void batch_uses_nothing_up_until_its_facts_are_known(UNUSED void **state)
     assert_string_equal(gate.ruling->decisions[3].rule, "rate.exceeded");
 }
 
+static void a_json_policy_keeps_its_numbers_and_booleans(UNUSED void **state)
+{
+    start_gate("{\"version\":1,\"servers\":[{\"name\":\"a\",\"tools\":{\"pair\":{\"arguments\":"
+               "{\"/a\":{\"equals\":5},\"/b\":{\"one_of\":[true,\"5\"]}}}}}]}",
+               TOOLS);
+    assert_allowed(CALL("pair", "'a':5,'b':true"));
+    assert_allowed(CALL("pair", "'a':5.0,'b':'5'"));
+    assert_denied(CALL("pair", "'a':6,'b':true"), "argument.equals");
+}
+
+static void a_read_whose_refusal_was_only_audited_still_bars_what_follows(UNUSED void **state)
+{
+    start_gate(ENTRY "  tools: {note: {mode: audit}, status: {not_after: note}}\n", TOOLS);
+    assert_allowed(CALL("status", ""));
+    assert_false(assert_denied(BAD_CALL, "schema.type")->enforced);
+    assert_denied(CALL("status", ""), "order.forbidden");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        gate_test(a_json_policy_keeps_its_numbers_and_booleans),
+        gate_test(a_read_whose_refusal_was_only_audited_still_bars_what_follows),
         gate_test(preset_applies_from_file_entry_or_option),
         gate_test(preset_only_restricts_and_yields_to_a_name),
         gate_test(tag_is_as_specific_as_its_glob),

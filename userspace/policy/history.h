@@ -16,7 +16,7 @@ void ledger_free(struct ledger *ledger);
 /* Forgets what has expired. Called about once a second, so it must be quick. */
 void ledger_sweep(struct ledger *ledger, struct moment now);
 
-/* For every call that passes, whether or not it met a guard, after its guards' commits. */
+/* For every call that will run, whether or not it met a guard, after its guards' commits. */
 void history_note_call(struct call *call);
 
 /* Does what `callgate approve` asks, and says how it went. */

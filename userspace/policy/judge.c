@@ -6,6 +6,7 @@
 
 #include "policy/capture.h"
 #include "policy/handles.h"
+#include "policy/history.h"
 #include "policy/judge_state.h"
 #include "policy/reply.h"
 #include "policy/rewrite.h"
@@ -198,6 +199,8 @@ static void decide_call(struct judge *judge, size_t index)
         return;
     if (!judge->rehearsing && !call_is_refused(&call))
         call_commit(&call);
+    else if (!judge->rehearsing && !decision->enforced)
+        history_note_call(&call); /* it runs all the same, and may read what must not get out */
     if (!judge->rehearsing && judge->policy->capture)
         decision->captured = capture_describe(&call);
     take_finding(judge, index, &call);

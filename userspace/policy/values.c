@@ -173,9 +173,11 @@ int field_read_bool(const struct field *field, bool *ret)
     static const char *const words[] = { "false", "true", NULL };
     struct setting word = { 0 };
 
-    int r = field_read_word(field, words, &word);
-    *ret = word.value == 2;
-    return r;
+    /* YAML has True and TRUE as well. */
+    *ret = strcasecmp(field->value->text, "true") == 0;
+    if (*ret || strcasecmp(field->value->text, "false") == 0)
+        return 0;
+    return field_read_word(field, words, &word);
 }
 
 int field_read_duration(const struct field *field, uint64_t *ns)

@@ -391,6 +391,7 @@ static int convert_json(struct reader *reader, const struct json_node *node,
     if (json_is(node, JSON_KIND_OBJECT) || json_is(node, JSON_KIND_ARRAY))
         return convert_json_children(reader, node, tree);
     tree->kind = json_is(node, JSON_KIND_NULL) ? TREE_NULL : TREE_SCALAR;
+    tree->plain = !json_is(node, JSON_KIND_STRING);
     return set_text(reader, tree,
                     json_is(node, JSON_KIND_STRING) ? json_decode(node, &scratch)
                                                     : json_source(node));

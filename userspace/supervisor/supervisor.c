@@ -53,6 +53,7 @@ static int prepare_engine(struct supervisor *supervisor)
     const struct reporter_options options = {
         .log_fd = supervisor->options->log_fd,
         .policy_hash = policy_hash(supervisor->rulebook.policy),
+        .metrics = supervisor->metrics,
         .last_seq = &supervisor->exchange->last_seq,
     };
     return (listen && supervisor->metrics_fd < 0) ||
