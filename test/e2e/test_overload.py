@@ -45,14 +45,14 @@ def test_read_that_is_judged_late_is_shed_and_not_passed(rig):
     server = rig.run([NATIVE])
     engine = stop_engine(rig)
     first, *rest = good(), *(wrong_type() for _ in range(30))
+    started = time.monotonic()
     server.post(first, *rest)
     wait_for(lambda: is_stopped(rig.pid_of("native")), "the server to be parked")
     # A read is late after 3 s, and can no longer be altered after 4.5 s.
-    started = time.monotonic()
     time.sleep(3.05)
     os.kill(engine, signal.SIGCONT)
     server.answer(first.id)
-    if time.monotonic() - started > 4:
+    if time.monotonic() - started > 4.4:
         pytest.skip("this machine stalled for too long to hit the window")
     server.finish()
     assert list(server.effects()) == [first.tag]
