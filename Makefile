@@ -14,7 +14,7 @@ NODE_BIN := test/node_modules/.bin
 # sudo resets the environment, and Node.js may be on the user's own PATH only.
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo env "PATH=$$PATH" "CI=$$CI" PYTHONDONTWRITEBYTECODE=1)
 
-LIBRARIES := libbpf libcurl libcrypto libhs libpcre2-8 libseccomp libcap yaml-0.1 zlib
+LIBRARIES := libbpf libcurl libcrypto libhs libpcre2-8 libseccomp libcap libutf8proc yaml-0.1 zlib
 WARNINGS := -Wall -Wextra -Werror -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wvla
 CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong -fstack-clash-protection
 LDFLAGS ?= -Wl,-z,relro,-z,now

@@ -3,6 +3,8 @@ presets: [baseline]
 tags:
   private: [read_file, read_text_file, read_media_file, read_multiple_files]
   file_writers: [write_file, edit_file, move_file, copy_file, create_directory]
+  file_readers: [list_directory, list_directory_with_sizes, directory_tree, search_files,
+                 get_file_info, read_file, read_text_file, read_media_file, read_multiple_files]
 tools:
   "*":
     arguments:
@@ -42,10 +44,16 @@ tools:
       /**/source: *path
       /**/destination: *path
   copy_file: *two_paths
+  # The official server takes a relative path from its allowed directories, which we cannot know.
+  tag:file_readers:
+    arguments:
+      /**/path: &absolute {glob: ["/*", "~*"]}
+      /**/paths/**: *absolute
   # Writing one of these makes another program run what was written.
   tag:file_writers:
     arguments:
       /**/path: &not_run
+        <<: *absolute
         deny_paths:
           - "*/.git/*"
           - "*/.bashrc"

@@ -5,8 +5,11 @@ import shutil
 import pytest
 
 from calls import Call
+from host import GUEST, ROOT
 from offline_rules import assert_results, documented_examples, entry
 from rig import NATIVE
+
+FILESYSTEM = ROOT / "test/node_modules/@modelcontextprotocol/server-filesystem/dist/index.js"
 
 
 @pytest.mark.parametrize("example", list(documented_examples("docs/arguments.md")))
@@ -162,3 +165,25 @@ def test_live_secret(trial):
     server.call(Call({"padding": token}, "argument.secret", "/padding"), Call({"padding": "ghp_"}))
     server.verify()
     assert token not in str(trial.decisions()) and token.encode() not in server.received
+
+
+@pytest.mark.gate
+@pytest.mark.skipif(GUEST, reason="its runtime starts too slowly under emulation")
+def test_live_name_in_another_unicode_form(trial):
+    """The official server opens `Keys` when asked for it with a Kelvin sign."""
+    top = trial.path("data")
+    (top / "Keys").mkdir(parents=True)
+    (top / "Keys/k").write_text("hidden")
+    rules = {"arguments": {"/path": {"deny_paths": [f"{top}/Keys/*"]}}}
+    policy = trial.policy({"name": "files", "tools": {"*": rules}})
+    launcher = ["sh", "-c", f'exec node "$0" {top}', FILESYSTEM]
+    server = trial.server([*trial.under_run(*policy), *launcher])
+    server.handshake()
+
+    def text_of(tool, **arguments):
+        return server.request("tools/call", name=tool, arguments=arguments)["content"][0]["text"]
+
+    twin = text_of("read_text_file", path=f"{top}/\u212aeys/k")
+    assert "path.unresolved" in twin if trial.gated else twin == "hidden"
+    text_of("write_file", path=f"{top}/Kaf\u00e9", content="new")
+    assert (top / "Kaf\u00e9").read_text() == "new"

@@ -18,7 +18,7 @@ ARITHMETIC = {"regex": r"^[0-9+\-*/(). ]+$"}
 # By the rule that refuses: CVE, preset or rule, tool, argument, benign value, refused value.
 CASES = {
     "path.outside": [
-        ("2025-53109", "filesystem", "read_file", "path", "data/a", "data/link"),
+        ("2025-53109", "filesystem", "read_file", "path", "{tmp}/data/a", "{tmp}/data/link"),
         ("2025-53110", "filesystem", "read_file", "path", INSIDE, "/srv/data-old/a"),
         ("2025-68143", "git", "git_init", "repo_path", INSIDE, OUTSIDE),
         ("2025-68145", "git", "git_status", "repo_path", INSIDE, "/srv/data/../other"),
@@ -82,6 +82,7 @@ def test_class_is_refused(tmp_path, rule, case):
     _, guard, tool, argument, benign, refused = case
     (tmp_path / "data").mkdir()
     (tmp_path / "data/link").symlink_to(OUTSIDE)
+    benign, refused = (text.replace("{tmp}", str(tmp_path)) for text in (benign, refused))
     own_rule = {"tools": {tool: {"arguments": {f"/{argument}": guard}}}}
     keys = {"presets": [guard]} if isinstance(guard, str) else own_rule
     policy = entry(roots=["/srv/data", str(tmp_path / "data")], **keys)

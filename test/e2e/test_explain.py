@@ -26,6 +26,7 @@ servers:
         mode: enforce
         arguments:
           /path: {within: [/srv/data]}
+        action: allow
       move_fil: deny
     resources: {"note://*": allow}
     prompts: {reset: deny}
@@ -59,7 +60,7 @@ def test_each_rule_has_its_origin(callgate):
     found = lines(callgate("explain", *FILES, "--at", "2350-01-01", "write_file"))
     for line in [
         'tool "write_file" of server "files" # policy.yaml:8',
-        "verdict: allow, if the rest passes # policy.yaml:14",
+        "verdict: allow, if the rest passes # policy.yaml:18",
         "mode: enforce # policy.yaml:15",
         "unknown_arguments: deny # default",
         "hints: writes, destructive, open_world # its definition",
@@ -83,9 +84,9 @@ def test_options_and_the_agents_defaults(callgate):
 
 def test_resources_and_prompts(callgate):
     found = lines(callgate("explain", *FILES, "--resource", "file:///etc/passwd"))
-    assert "verdict: deny (policy.resource_unlisted), only audited # policy.yaml:19" in found
+    assert "verdict: deny (policy.resource_unlisted), only audited # policy.yaml:20" in found
     found = lines(callgate("explain", *FILES, "--mode", "enforce", "--prompt", "reset"))
-    assert "verdict: deny (policy.prompt_denied) # policy.yaml:20" in found
+    assert "verdict: deny (policy.prompt_denied) # policy.yaml:21" in found
 
 
 @pytest.mark.parametrize("preset", ["baseline", "read-only"])
@@ -100,7 +101,15 @@ def test_every_tool_is_explained_as_it_is_judged(callgate, preset):
 
 def test_misspelt_deny_is_pointed_out(callgate):
     (warning,) = callgate("explain", *FILES).stderr.splitlines()
-    assert "policy.yaml:18: no known tool is named 'move_fil'; did you mean 'move_file'?" in warning
+    assert "policy.yaml:19: no known tool is named 'move_fil'; did you mean 'move_file'?" in warning
+
+
+@pytest.mark.parametrize("declared, warned", [("path", False), ("file", True)])
+def test_misspelt_pointer_is_pointed_out(callgate, tmp_path, declared, warned):
+    tool = {"name": "write_file", "inputSchema": {"properties": {declared: {}}}}
+    (tmp_path / "tools.json").write_text(json.dumps([tool]))
+    warning = "policy.yaml:17: 'write_file' declares no argument 'path'"
+    assert (warning in callgate("explain", *FILES).stderr) is warned
 
 
 def test_idle_roots_are_pointed_out(callgate, tmp_path):

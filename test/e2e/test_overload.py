@@ -84,8 +84,12 @@ def test_full_ring_loses_audited_traffic_and_counts_it(rig):
         lambda: lost(rig, "read.lost") and lost(rig, "write.lost"), "the losses to be recorded"
     )
 
-    server.call(wrong_type())
-    assert rig.record(server.calls[-1].id)["rule"] == "schema.type"
+    # Calls go on being lost until the engine has made room.
+    def a_new_call_is_recorded():
+        server.call(wrong_type())
+        return any(record.get("rule") == "schema.type" for record in rig.decisions())
+
+    wait_for(a_new_call_is_recorded, "the engine to catch up")
     server.verify(enforced=False, recorded=False)
 
 

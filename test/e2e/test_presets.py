@@ -108,7 +108,9 @@ def test_without_roots_only_denied_paths_are_refused(tmp_path):
     (tmp_path / "innocent").symlink_to(".ssh/key")
     cases = [
         ("read_file", {"path": "/srv/b"}, "allow"),
-        ("read_file", {"path": "innocent"}, "path.denied"),
+        ("read_file", {"path": f"{tmp_path}/innocent"}, "path.denied"),
+        ("read_file", {"path": "notes/a.txt"}, "argument.glob"),
+        ("write_file", {"path": "a.txt"}, "argument.glob"),
     ]
     assert_results(tmp_path, entry(presets=["filesystem"]), cases)
 

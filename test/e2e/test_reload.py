@@ -193,3 +193,8 @@ def test_mode_explains_bad_usage(rig, words, complaint):
     done = rig.complete([CALLGATE, "mode", "--state", rig.directory, *words])
     assert done.returncode == 2 and complaint in done.stderr
     assert not (rig.directory / "mode.json").exists()
+
+
+def test_lockdown_that_reaches_no_gate_is_a_failure(rig):
+    done = rig.complete([CALLGATE, "mode", "--state", rig.directory, "lockdown"])
+    assert done.returncode == 1 and "no gate is running" in done.stderr

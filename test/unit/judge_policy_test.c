@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "base/timespec.h"
+#include "policy/rules.h"
 
 #define ANNOTATED                                                                                  \
     "[{'name':'look','inputSchema':{},'annotations':{'readOnlyHint':true,'openWorldHint':false}}," \
@@ -298,9 +299,63 @@ static void a_read_whose_refusal_was_only_audited_still_bars_what_follows(UNUSED
     assert_denied(CALL("status", ""), "order.forbidden");
 }
 
+static void adding_a_rule_lifts_no_ban_on_a_class(UNUSED void **state)
+{
+    start_gate(
+        ENTRY
+        "  tools: {'*': allow, 'hint:destructive': deny, 'no*': {rate: 9/min}, status: allow}\n",
+        TOOLS);
+    assert_denied(GOOD_CALL, "policy.tool_denied");
+    assert_allowed(CALL("status", ""));
+
+    start_gate(ENTRY
+               "  presets: [read-only]\n  tools: {'no*': {rate: 9/min}, status: {action: allow}}\n",
+               TOOLS);
+    assert_denied(GOOD_CALL, "policy.tool_denied");
+    assert_allowed(CALL("status", ""));
+
+    start_gate(ENTRY "  tools: {'*': deny, note: {rate: 9/min}}\n", TOOLS);
+    assert_allowed(GOOD_CALL);
+}
+
+static void a_credential_used_as_a_name_is_masked(UNUSED void **state)
+{
+    AUTO(buf_free) struct buf call = { 0 };
+
+    start_gate(NULL, TOOLS);
+    buf_printf(&call, CALL("status", "'%s_%s%s':1"), "ghp", "a1B2c3D4e5F6g7H8i9",
+               "J0k1L2m3N4o5P6q7R8");
+    const struct decision *decision = assert_denied(buf_string(&call), "schema.unknown_argument");
+    assert_null(memmem(decision->pointer.ptr, decision->pointer.len, "a1B2", 4));
+    assert_null(memmem(decision->reason.ptr, decision->reason.len, "a1B2", 4));
+}
+
+static void a_question_that_is_already_open_makes_a_rule_wait_too(UNUSED void **state)
+{
+    AUTO(facts_clear) struct facts facts = { 0 };
+    const struct question question = { .kind = FACT_PATH, .subject = TEXT("/a") };
+
+    assert_null(facts_ask(&facts, question));
+    assert_null(facts_ask(&facts, question));
+    assert_int_equal(facts.unanswered, 1);
+    assert_int_equal(facts.waits, 2);
+}
+
+static void the_limit_on_schemas_follows_a_reload(UNUSED void **state)
+{
+    start_gate("version: 1\nlimits: {schema_size: 20}\n", TOOLS);
+    assert_denied(GOOD_CALL, "contract.invalid");
+    gate.policy->limits.schema_bytes = MIB;
+    assert_allowed(GOOD_CALL);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        gate_test(adding_a_rule_lifts_no_ban_on_a_class),
+        gate_test(a_credential_used_as_a_name_is_masked),
+        gate_test(a_question_that_is_already_open_makes_a_rule_wait_too),
+        gate_test(the_limit_on_schemas_follows_a_reload),
         gate_test(a_json_policy_keeps_its_numbers_and_booleans),
         gate_test(a_read_whose_refusal_was_only_audited_still_bars_what_follows),
         gate_test(preset_applies_from_file_entry_or_option),

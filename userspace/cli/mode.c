@@ -69,10 +69,12 @@ static int change(const char *state_path, const char *name, struct override_orde
     int gates = override_write(state_path, order) < 0 ? -EIO : control_reload_all(state_path);
     if (gates < 0)
         return EXIT_FAILURE;
+    if (gates == 0 && order->override != OVERRIDE_NONE)
+        return log_error(EXIT_FAILURE,
+                         "no gate is running with --state %s, so nothing has changed yet; the mode "
+                         "holds for any that starts",
+                         state_path);
     print_order(order);
-    if (gates == 0)
-        log_warning("no gate is running with --state %s; the mode holds for any that starts",
-                    state_path);
     return EXIT_SUCCESS;
 }
 

@@ -45,7 +45,7 @@ static const char *const engine_syscalls[] = {
     "geteuid", "getgid", "getegid", NULL,
 };
 
-static const char *const resolver_syscalls[] = { "readlinkat", "fstatfs", "dup", NULL };
+static const char *const resolver_syscalls[] = { "readlinkat", "fstatfs", "dup", "getdents64", NULL };
 static const char *const waker_syscalls[] = { "poll", NULL };
 // clang-format on
 
@@ -150,6 +150,7 @@ int confine_resolver(const struct credentials *credentials)
 {
     const struct condition conditions[] = {
         { SCMP_SYS(openat), SCMP_A2(SCMP_CMP_MASKED_EQ, O_PATH, O_PATH) },
+        { SCMP_SYS(openat), SCMP_A2(SCMP_CMP_EQ, O_RDONLY | O_DIRECTORY | O_CLOEXEC) },
     };
 
     drop_bounding_set();

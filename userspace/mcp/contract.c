@@ -95,6 +95,14 @@ static int compile(struct contract *contract, const struct mcp_limits *limits)
 const struct schema *contract_schema(struct contract *contract, const struct mcp_limits *limits,
                                      struct text *why)
 {
+    /* The limit can change with a reload. */
+    bool too_large = contract->input_schema.len > limits->schema_bytes;
+    if (too_large != contract->was_too_large) {
+        if (contract->compiled)
+            schema_free(MOVE(contract->compiled));
+        buf_clear(&contract->why_invalid);
+        contract->was_too_large = too_large;
+    }
     /* A lack of memory may pass, so that failure alone is not remembered. */
     if (!contract->compiled && contract->why_invalid.len == 0 &&
         compile(contract, limits) == -ENOMEM)

@@ -32,6 +32,7 @@ struct contract {
 
     struct schema *compiled;
     struct buf why_invalid;
+    bool was_too_large;
     char storage[];
 };
 

@@ -66,8 +66,9 @@ int approval_read(const struct field *field, void **ret)
 }
 
 int approval_verify(UNUSED const struct guard *guard, struct policy *policy,
-                    UNUSED struct policy_server *server)
+                    struct policy_server *server)
 {
+    policy->asks_approval |= server != &policy->unnamed_fallback;
     return grants_verify(policy);
 }
 

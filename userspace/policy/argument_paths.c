@@ -61,6 +61,7 @@ static void refuse_unresolved(struct inspection *inspection, const char *what, i
 
     snprintf(reason, sizeof(reason), "%s could not be resolved: %s", what,
              error == -EXDEV   ? "it leads through a link in /proc"
+             : error == -ENOTUNIQ ? "part of it exists only in another Unicode form"
              : error == -E2BIG ? "the message has too many paths"
                                : strerrordesc_np(-error) ?: "unknown error");
     inspection_refuse(inspection, "path.unresolved", reason,

@@ -76,7 +76,7 @@ void call_check(struct call_checker *checker, struct call *call)
     };
     const struct envelope *envelope = call->envelope;
     const struct setting *permission = &call->rules->settings[SETTING_PERMISSION];
-    size_t unanswered = call->facts->unanswered;
+    size_t waits = call->facts->waits;
 
     call->arguments = call->target.kind == TARGET_RESOURCE ? envelope->params
                       : envelope->arguments                ? envelope->arguments
@@ -93,7 +93,7 @@ void call_check(struct call_checker *checker, struct call *call)
     if (call->target.kind == TARGET_TOOL)
         contracts_check(checker, call);
     for (enum guard_stage stage = STAGE_ARGUMENTS;
-         stage <= STAGE_APPROVAL && call->facts->unanswered == unanswered; stage++)
+         stage <= STAGE_APPROVAL && call->facts->waits == waits; stage++)
         each_guard(call, check_guard, stage);
 
     if (!call->finding.objection.rule) {

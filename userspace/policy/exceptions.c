@@ -38,6 +38,10 @@ static int read_rule_id(const struct field *field, void *exception)
     if (text_starts_with(spelling.wrong, TEXT("wire.")) ||
         text_is(spelling.wrong, "policy.lockdown"))
         return field_error(field, "there can be no exception from '%s'", field->value->text);
+    /* Whatever had not been checked when the steps ran out would pass. */
+    if (text_is(spelling.wrong, "schema.budget") || text_is(spelling.wrong, "argument.budget"))
+        return field_error(field, "there can be no exception from '%s'; raise limits.steps instead",
+                           field->value->text);
     for (const char *const *id = policy_rule_ids; *id; id++) {
         if (text_is(spelling.wrong, *id))
             return read_text(field, &((struct exception *)exception)->rule);

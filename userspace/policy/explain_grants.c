@@ -4,6 +4,7 @@
 #include "base/spelling.h"
 #include "policy/explain.h"
 #include "policy/grammar.h"
+#include "policy/guard.h"
 
 static struct target tool_named(const struct policy *policy, struct text name)
 {
@@ -40,6 +41,41 @@ static void warn_if_unknown(const struct policy *policy, const char *glob, unsig
         log_warning("%s:%u: no known tool is named '%s'", policy->path, line, glob);
 }
 
+static void warn_if_undeclared(const struct policy *policy, const struct contract *contract,
+                               const struct json_node *properties, const struct tree *pointer)
+{
+    AUTO(buf_free) struct buf scratch = { 0 };
+    const char *first = pointer->text + (pointer->text[0] == '/');
+    struct text step = { first, strcspn(first, "/") };
+
+    if (step.len == 0 || strcspn(first, "*~") < step.len)
+        return;
+    JSON_EACH_MEMBER(key, properties)
+        if (text_equal(json_decode(key, &scratch), step))
+            return;
+    log_warning("%s:%u: '%.*s' declares no argument '%.*s', so this rule may never apply",
+                policy->path, pointer->line, TEXT_ARGS(contract->name), TEXT_ARGS(step));
+}
+
+/* A rule on an argument that is absent passes, so a misspelt pointer guards nothing. */
+static void warn_of_unknown_arguments(const struct policy *policy, const struct target_rule *rule)
+{
+    const struct contract *contract =
+        contract_set_get(&policy->known_contracts, text_of(rule->selector.text));
+    AUTO(json_doc_free) struct json_doc doc = { 0 };
+    struct json_failure failure;
+
+    if (!contract)
+        return;
+    const struct json_node *properties = json_member(
+        json_scan(&doc, contract->input_schema, contract_nesting(&policy->limits), &failure),
+        "properties");
+    for (const struct guard *guard = rule->guards; guard; guard = guard->next)
+        if (strcmp(guard->kind->key, "arguments") == 0 && json_is(properties, JSON_KIND_OBJECT))
+            for (const struct tree_item *item = guard->source->items; item; item = item->next)
+                warn_if_undeclared(policy, contract, properties, item->key);
+}
+
 void explain_warn_of_unknown_tools(const struct policy *policy, const struct policy_server *server)
 {
     const struct rule_set *set = &server->sets[TARGET_TOOL];
@@ -50,6 +86,7 @@ void explain_warn_of_unknown_tools(const struct policy *policy, const struct pol
         const struct target_selector *selector = &set->rules[i].selector;
         if (!selector->tag && !selector->hint)
             warn_if_unknown(policy, selector->text, set->rules[i].line);
+        warn_of_unknown_arguments(policy, &set->rules[i]);
     }
     for (size_t i = 0; i < server->tag_count; i++)
         for (size_t j = 0; j < server->tags[i].globs.count; j++)

@@ -31,13 +31,16 @@ const struct fact *facts_ask(struct facts *facts, struct question question)
     const struct fact *fact = table_get(&facts->by_question, TABLE_KEY(key));
     if (fact && !text_equal(fact->question.subject, question.subject))
         return &too_many;
-    if (fact)
-        return fact->answered ? fact : NULL;
-    if (facts->closed)
+    if (fact && fact->answered)
+        return fact;
+    if (!fact && facts->closed)
         return &too_late;
-    if (facts->by_question.count == FACTS_MAX)
+    if (!fact && facts->by_question.count == FACTS_MAX)
         return &too_many;
-    return add(facts, question, TABLE_KEY(key)) ? NULL : &no_memory;
+    if (!fact && !add(facts, question, TABLE_KEY(key)))
+        return &no_memory;
+    facts->waits++;
+    return NULL;
 }
 
 void facts_answer(struct facts *facts, struct fact *fact, int error, struct text answer)

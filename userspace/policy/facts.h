@@ -36,7 +36,8 @@ struct facts {
     struct table by_question;
     struct fact *first, *last;
     size_t unanswered;
-    bool closed; /* it is too late for new questions */
+    size_t waits; /* how often a rule has been told to wait */
+    bool closed;  /* it is too late for new questions */
 };
 
 /* NULL until it is answered. A question that cannot be taken is answered at once, with an error. */

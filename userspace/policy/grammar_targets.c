@@ -148,12 +148,14 @@ static int read_rule(const struct field *field, enum target_kind kind, struct ta
         r = field_read_word(field, setting_syntax[SETTING_PERMISSION].words,
                             &rule->settings[SETTING_PERMISSION]);
     } else {
-        /* Naming a tool to say more about it lists it. Presets, tags and hints reach too widely. */
-        if (!field->preset && !selector->tag && !selector->hint)
-            rule->settings[SETTING_PERMISSION] =
-                (struct setting){ PERMISSION_ALLOW, field->line, NULL };
         list_keys(field, kind, keys);
         r = field_read_mapping(field, keys, rule);
+        /* Naming a tool to say more about it lists it. Presets, tags and hints reach too widely. */
+        rule->allow_is_implied = !rule->settings[SETTING_PERMISSION].value && !field->preset &&
+                                 !selector->tag && !selector->hint;
+        if (rule->allow_is_implied)
+            rule->settings[SETTING_PERMISSION] =
+                (struct setting){ PERMISSION_ALLOW, field->line, NULL };
     }
     return r == 0 && selector->hint ? check_only_restricts(field, rule) : r;
 }

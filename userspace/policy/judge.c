@@ -4,6 +4,7 @@
 
 #include <stdarg.h>
 
+#include "detect/secrets.h"
 #include "policy/capture.h"
 #include "policy/handles.h"
 #include "policy/history.h"
@@ -132,6 +133,16 @@ static void apply_strip(struct judge *judge, size_t index, struct text stripped)
         deny_by_wire(judge, index, wire_fault(WIRE_NO_MEMORY));
 }
 
+/* These quote member names, and a client can put a credential in one. */
+static struct text without_secrets(struct judge *judge, struct text text)
+{
+    if (text.len == 0 || !secrets_find(text))
+        return text_clip(text, MAX_QUOTED);
+    buf_clear(&judge->scratch);
+    secrets_add_masked(&judge->scratch, text);
+    return keep(judge, buf_text(&judge->scratch), MAX_QUOTED);
+}
+
 static void take_finding(struct judge *judge, size_t index, const struct call *call)
 {
     const struct finding *finding = &call->finding;
@@ -144,8 +155,8 @@ static void take_finding(struct judge *judge, size_t index, const struct call *c
     decision->excused = finding->excused && decision->enforced;
     decision->enforced &= !finding->excused;
     decision->rule = objection->rule;
-    decision->pointer = text_clip(objection->pointer, MAX_QUOTED);
-    decision->reason = text_clip(objection->reason, MAX_QUOTED);
+    decision->pointer = without_secrets(judge, objection->pointer);
+    decision->reason = without_secrets(judge, objection->reason);
     decision->policy_line = objection->line;
     decision->preset = objection->preset;
     decision->retry_after_ms = objection->retry_after_ms;

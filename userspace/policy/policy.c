@@ -258,6 +258,11 @@ const char *policy_hash(const struct policy *policy)
     return policy->hash.text;
 }
 
+bool policy_asks_approval(const struct policy *policy)
+{
+    return policy->asks_approval;
+}
+
 const struct mcp_limits *policy_limits(const struct policy *policy)
 {
     return &policy->limits;

@@ -1,4 +1,5 @@
-/* The rules that an exception can name. Those of the wire and of a lockdown cannot be excused. */
+/* The rules that an exception can name. Those of the wire, a lockdown and the step budget cannot be
+ * excused. */
 #include "policy/rules.h"
 
 // clang-format off
@@ -19,12 +20,10 @@ const char *const policy_rule_ids[] = {
     "schema.dependentRequired", "schema.dependencies", "schema.minProperties",
     "schema.maxProperties", "schema.propertyNames", "schema.additionalProperties",
     "schema.unevaluatedProperties", "schema.anyOf", "schema.oneOf", "schema.not", "schema.false",
-    "schema.budget",
 
     "argument.required", "argument.forbidden", "argument.type", "argument.case", "argument.equals",
     "argument.one_of", "argument.glob", "argument.regex", "argument.range", "argument.length",
     "argument.schema", "argument.secret", "argument.shell", "argument.option", "argument.sql",
-    "argument.budget",
 
     "path.outside", "path.denied", "path.invalid", "path.unresolved",
 

@@ -82,6 +82,7 @@ struct guard {
 struct target_rule {
     struct target_selector selector;
     struct setting settings[SETTING_COUNT];
+    bool allow_is_implied; /* by a mapping without `action` */
     struct guard *guards;
     unsigned line;
 };
@@ -164,6 +165,7 @@ struct policy {
     struct mcp_limits limits;
     enum override override;
     unsigned capture;
+    bool asks_approval;
 
     struct policy_server common; /* what the file says for every entry: its mode and presets */
     struct policy_server *servers;

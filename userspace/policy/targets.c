@@ -40,12 +40,26 @@ bool server_defines_tag(const struct policy_server *server, const char *tag)
 struct choice {
     struct setting settings[SETTING_COUNT];
     size_t ranks[SETTING_COUNT];
+    /* Adding a rule to a glob lists what it matches, but must not lift a ban that was laid on a
+     * whole class of tools. Only an `allow` that is written out can. */
+    size_t written_allow_rank;
+    struct setting class_ban;
+    size_t class_ban_rank;
 };
 
 /* Each setting comes from the most specific selector that has it, and in a tie from the stricter.
  */
 static void offer(struct choice *choice, const struct target_rule *rule, size_t rank)
 {
+    const struct setting *permission = &rule->settings[SETTING_PERMISSION];
+
+    if (permission->value == PERMISSION_ALLOW && !rule->allow_is_implied)
+        choice->written_allow_rank = MAX(choice->written_allow_rank, rank);
+    if (permission->value == PERMISSION_DENY && (rule->selector.tag || rule->selector.hint) &&
+        rank > choice->class_ban_rank) {
+        choice->class_ban = *permission;
+        choice->class_ban_rank = rank;
+    }
     for (size_t id = 0; id < SETTING_COUNT; id++) {
         unsigned value = rule->settings[id].value;
         /* A hint may only restrict, so it has to be stricter than the default too. */
@@ -90,6 +104,10 @@ void policy_target_rules(const struct policy_server *server, const struct target
         (struct setting){ own->line ? PERMISSION_DENY : PERMISSION_ALLOW, own->line, NULL };
     ret->has_guards = choose_within(server, own, target, &choice);
     ret->unlisted = own->line && choice.ranks[SETTING_PERMISSION] == 0;
+    if (choice.settings[SETTING_PERMISSION].value == PERMISSION_ALLOW && choice.class_ban_rank &&
+        choice.class_ban_rank >= choice.written_allow_rank)
+        choice.settings[SETTING_PERMISSION] = choice.class_ban;
+    choice.ranks[SETTING_PERMISSION] = choice.written_allow_rank;
 
     /* A preset only restricts, and gives way to an entry that is more specific. */
     for (size_t i = 0; i < server->preset_count; i++) {

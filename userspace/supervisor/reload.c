@@ -17,7 +17,11 @@ static int load(const struct supervisor *supervisor, struct policy_files *files,
 
     options.files = files;
     options.override = override;
-    return policy_load(&options, ret);
+    int r = policy_load(&options, ret);
+    if (r == 0 && policy_asks_approval(*ret) && !supervisor->options->state_path)
+        log_warning("some calls need approval, but 'callgate approve' cannot reach a gate that has "
+                    "no --state");
+    return r;
 }
 
 static int read_override(const struct supervisor *supervisor, struct override_order *ret)

@@ -8,9 +8,11 @@
 #include <linux/magic.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
+#include <utf8proc.h>
 
 #define MAX_LINKS 40 /* as in the kernel */
 #define MAX_LOOKUPS 4096
+#define MAX_SIBLINGS 1000000
 
 struct walk {
     int root_fd;
@@ -105,6 +107,46 @@ static int follow_link(struct walk *walk, int link_fd, struct text *rest)
                    (struct text){ target, len }, rest);
 }
 
+/* Only these ASCII characters have canonical equivalents, such as the Kelvin sign. */
+static bool may_have_twin(const char *name)
+{
+    for (; *name; name++)
+        if ((uint8_t)*name >= 0x80 || strchr("K;`", *name))
+            return true;
+    return false;
+}
+
+static char *compose(const char *name)
+{
+    return (char *)utf8proc_NFC((const uint8_t *)name);
+}
+
+/* Where a name is missing, some servers open an entry that is the same text in another Unicode
+ * form. Such a path names no one file. */
+static int check_for_twin(int parent_fd, const char *name)
+{
+    AUTO(freep) char *wanted = may_have_twin(name) ? compose(name) : NULL;
+    if (!wanted)
+        return 0;
+    /* What we cannot list, the server cannot either. */
+    int fd = openat(parent_fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd < 0)
+        return errno == EACCES || errno == ENOTDIR || errno == ENOENT ? 0 : -errno;
+    AUTO(closedirp) DIR *directory = fdopendir(fd);
+    if (!directory) {
+        close(fd);
+        return -ENOMEM;
+    }
+
+    size_t count = 0;
+    for (const struct dirent *entry; (entry = readdir(directory));) {
+        AUTO(freep) char *composed = may_have_twin(entry->d_name) ? compose(entry->d_name) : NULL;
+        if (++count > MAX_SIBLINGS || (composed && strcmp(composed, wanted) == 0))
+            return -ENOTUNIQ;
+    }
+    return 0;
+}
+
 static int descend(struct walk *walk, struct text name, struct text *rest)
 {
     struct stat status;
@@ -120,12 +162,12 @@ static int descend(struct walk *walk, struct text name, struct text *rest)
     if (walk->missing)
         return 0;
 
-    AUTO(closep)
-    int fd = openat(walk->fd < 0 ? walk->root_fd : walk->fd,
-                    walk->done.ptr + walk->done.len - name.len, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    int parent_fd = walk->fd < 0 ? walk->root_fd : walk->fd;
+    const char *last = walk->done.ptr + walk->done.len - name.len;
+    AUTO(closep) int fd = openat(parent_fd, last, O_PATH | O_NOFOLLOW | O_CLOEXEC);
     if (fd < 0) {
         walk->missing = errno == ENOENT || errno == ENOTDIR;
-        return walk->missing ? 0 : -errno;
+        return walk->missing ? check_for_twin(parent_fd, last) : -errno;
     }
     if (fstat(fd, &status) < 0)
         return -errno;
