@@ -17,7 +17,7 @@ extern const char *const hint_words[];
 int read_tools(const struct field *field, void *server);
 int read_resources(const struct field *field, void *server);
 int read_prompts(const struct field *field, void *server);
-int read_tags(const struct field *field, void *server);
+int read_tags(const struct field *field, void *target);
 int read_presets(const struct field *field, void *server);
 int read_server_setting(const struct field *field, void *server);
 

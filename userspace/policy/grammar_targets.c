@@ -65,12 +65,15 @@ static const struct guard_kind *find_guard_kind(const char *key)
 
 static int read_guard(const struct field *field, void *rule)
 {
+    const struct guard_kind *kind = find_guard_kind(field->name);
     struct guard **last = &((struct target_rule *)rule)->guards;
     struct guard *guard = arena_alloc(field->arena, 1, sizeof(*guard));
 
+    if (!kind)
+        return -EINVAL; /* list_keys() offers only those that exist */
     if (!guard)
         return field_error(field, "out of memory");
-    *guard = (struct guard){ .kind = find_guard_kind(field->name),
+    *guard = (struct guard){ .kind = kind,
                              .source = field->value,
                              .path = field->path,
                              .preset = field->preset,
