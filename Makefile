@@ -14,7 +14,8 @@ NODE_BIN := test/node_modules/.bin
 # sudo resets the environment, and Node.js may be on the user's own PATH only.
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo env "PATH=$$PATH" "CI=$$CI" PYTHONDONTWRITEBYTECODE=1)
 
-LIBRARIES := libbpf libcurl libcrypto libhs libpcre2-8 libseccomp libcap libutf8proc yaml-0.1 zlib
+LIBRARIES := libbpf libbrotlidec libcap libcrypto libcurl libelf libhs libnghttp2 libpcre2-8 \
+	libseccomp libutf8proc libzstd yaml-0.1 zlib
 WARNINGS := -Wall -Wextra -Werror -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wvla
 CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong -fstack-clash-protection
 LDFLAGS ?= -Wl,-z,relro,-z,now
@@ -22,7 +23,7 @@ C_FLAGS := -std=gnu17 -D_GNU_SOURCE -pthread -Iuserspace -I. -isystem $(BUILD) $
 BPF_FLAGS = -target bpf -mcpu=v3 -std=gnu17 -O2 -g -Wall -Wextra -Werror \
 	-D__TARGET_ARCH_x86 -I/usr/include/$(shell $(CC) -dumpmachine)
 SANITIZERS := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
-LDLIBS = -pthread -Wl,--as-needed $(shell pkg-config --libs $(LIBRARIES)) -lZydis -lm
+LDLIBS = -pthread -Wl,--as-needed $(shell pkg-config --libs $(LIBRARIES)) -lhttp_parser -lZydis -lm
 
 SOURCES := $(wildcard userspace/*/*.c)
 LIBRARY_SOURCES := $(filter-out userspace/cli/%,$(SOURCES))

@@ -4,6 +4,7 @@
 #include <sys/types.h>
 
 #include "policy/decision.h"
+#include "workload/peer.h"
 
 #define POLICY_HASH_SIZE 128 /* ample, with its NUL */
 
@@ -15,6 +16,12 @@ struct report_source {
     const char *caller;
     const char *exe;
     pid_t pid;
+
+    /* Over HTTP. */
+    const struct peer *peer;
+    const char *http_version;
+    const char *session; /* a digest of its id */
+    bool caller_verified;
 };
 
 struct trace_context {

@@ -1,8 +1,10 @@
 /* The one function from message to decision, shared by `check`, `run` and `agent`. */
 #pragma once
 
+#include "mcp/fault.h"
 #include "policy/decision.h"
 #include "policy/facts.h"
+#include "policy/http_request.h"
 #include "policy/policy.h"
 #include "policy/session.h"
 #include "wire/framer.h"
@@ -17,6 +19,14 @@ struct judge_request {
     bool not_held;   /* it has run already: judge it, but enforce nothing */
     bool hurried;    /* there is time for only a small part of the step budget */
     bool unproven;   /* perhaps not a server: pass whatever is not an MCP request, undecided */
+
+    /* NULL on stdio. Over HTTP the server has to give the answer, so a refusal's replacement is a
+     * request that it answers with an error, and there is no `reply`. A frame of length 0 stands
+     * for a request with no message, such as a GET, of which only the head is judged. */
+    const struct http_request *http;
+    /* The transport could not read it: refuse it for that, whatever `unproven` says. The frame has
+     * what could be made out, which may be nothing, and there is no replacement. */
+    const struct wire_fault *fault;
 };
 
 /* Valid until the judge's next use. */

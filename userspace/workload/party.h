@@ -1,7 +1,20 @@
 /* The two ends of a stream. */
 #pragma once
 
+#include <stdbool.h>
+
 #include "workload/identity.h"
+
+/* A client over HTTP. All zeroes on stdio. */
+struct remote {
+    char name[128]; /* for records: never a token or a whole session id */
+    bool verified;  /* the client cannot simply claim another name */
+    /* Requests with the same `key` count as one client's, and those with the same `credential` are
+     * shown the same tools. Digests, which reveal nothing; `credential` is zero without one. */
+    uint8_t key[16];
+    uint8_t credential[16];
+    char session[17]; /* a digest of the session's id in hex, or empty */
+};
 
 struct party {
     /* Names the program, and is the same for its replicas and from one version to the next. */
@@ -9,6 +22,7 @@ struct party {
     /* The client: the nearest ancestor that does not share the server's stdin, so not a launcher.
      * Its `pid` is 0 if it is unknown. */
     struct identity caller;
+    struct remote remote;
 };
 
 /* The executable's path or, for an interpreter, the script or module that it runs. */
