@@ -121,7 +121,7 @@ static void mistakes_are_rejected_by_both(UNUSED void **state)
         FILE_WITH("servers: []"),
         FILE_WITH("servers: [{mode: audit}]"),
         FILE_WITH("servers: {name: a}"),
-        FILE_WITH("on_failure: closed"),
+        FILE_WITH("on_failure: shut"),
         FILE_WITH("presets: [basline]"),
         FILE_WITH("capture: hosts"),
         FILE_WITH("limits: {nesting: 2}"),

@@ -267,3 +267,15 @@ const struct json_node *envelope_protocol_version(const struct envelope *envelop
         json_member(envelope->meta, "io.modelcontextprotocol/protocolVersion");
     return json_is(version, JSON_KIND_STRING) ? version : NULL;
 }
+
+bool mcp_version_is_stateless(struct text version)
+{
+    static const char first[] = "2026-07-28";
+
+    if (version.len != strlen(first))
+        return false;
+    for (size_t i = 0; i < version.len; i++)
+        if (first[i] == '-' ? version.ptr[i] != '-' : !isdigit((uint8_t)version.ptr[i]))
+            return false;
+    return memcmp(version.ptr, first, version.len) >= 0;
+}

@@ -39,5 +39,8 @@ struct envelope {
 
 void envelope_read(const struct json_node *message, struct buf *scratch, struct envelope *ret);
 
+/* Whether `version` is 2026-07-28 or later, where each request stands alone. */
+bool mcp_version_is_stateless(struct text version);
+
 /* The protocol version that the request itself states, as each does from 2026-07-28, or NULL. */
 const struct json_node *envelope_protocol_version(const struct envelope *envelope);

@@ -20,9 +20,24 @@ void call_checker_free(struct call_checker *checker)
     buf_free(&checker->mend);
 }
 
+struct session *contracts_definer(struct session *own, struct session *lender, bool same_credential,
+                                  const struct target *target)
+{
+    if (!lender || target->kind != TARGET_TOOL)
+        return own;
+
+    const struct catalog *owned = conversation_catalog(own->conversation);
+    const struct catalog *lent = conversation_catalog(lender->conversation);
+    if (owned->published || contract_set_get(&owned->contracts, target->name))
+        return own;
+    if (contract_set_get(&lent->contracts, target->name) || (same_credential && lent->published))
+        return lender;
+    return own;
+}
+
 static const struct catalog *catalog_of(const struct call *call)
 {
-    return conversation_catalog(call->session->conversation);
+    return conversation_catalog(call->definer->conversation);
 }
 
 /* The operator's contracts stand in until the server has published a whole list. */

@@ -23,3 +23,7 @@ void contracts_check(struct call_checker *checker, struct call *call);
 
 /* Adds a sentence with a permitted tool whose name is close, if the call's tool does not exist. */
 void contracts_suggest_tool(const struct call *call, struct buf *mend);
+
+/* The session whose list a call to `target` is judged by. `lender` may be NULL. */
+struct session *contracts_definer(struct session *own, struct session *lender, bool same_credential,
+                                  const struct target *target);

@@ -343,6 +343,7 @@ int explain_target(const struct explain_request *request, struct buf *out)
         .call = { .policy = request->policy,
                   .server = request->server,
                   .session = &session,
+                  .definer = &session,
                   .target.kind = kinds[request->kind],
                   .now.unix_ns = request->now_unix_ns,
                   .host = &judge->host,

@@ -12,16 +12,11 @@
 #define MAX_SERVERS 4096
 #define MAX_SERVER_NAME 128
 
-static int read_on_failure(const struct field *field, UNUSED void *target)
+static int read_on_failure(const struct field *field, void *server)
 {
-    static const char *const words[] = { "open", "closed", NULL };
-    struct setting setting = { 0 };
+    static const char *const words[] = { "open", "closed", NULL }; /* as in enum on_failure */
 
-    int r = field_read_word(field, words, &setting);
-    if (r < 0 || strcmp(field->value->text, "open") == 0)
-        return r;
-    return field_error(field, "this version of callgate cannot keep the promise of 'on_failure: "
-                              "closed': calls pass unjudged while it is down. Use 'open'");
+    return field_read_word(field, words, &((struct policy_server *)server)->on_failure);
 }
 
 /* Selectors */
@@ -248,6 +243,11 @@ static int read_file_mode(const struct field *field, void *policy)
     return read_server_setting(field, &((struct policy *)policy)->common);
 }
 
+static int read_file_on_failure(const struct field *field, void *policy)
+{
+    return read_on_failure(field, &((struct policy *)policy)->common);
+}
+
 static int read_file_presets(const struct field *field, void *policy)
 {
     return read_presets(field, &((struct policy *)policy)->common);
@@ -275,7 +275,7 @@ static int read_limits(const struct field *field, void *policy)
 static const struct key file_keys[] = {
     { "version", read_version },
     { "mode", read_file_mode },
-    { "on_failure", read_on_failure },
+    { "on_failure", read_file_on_failure },
     { "limits", read_limits },
     { "servers", read_servers },
     { "presets", read_file_presets },

@@ -6,7 +6,7 @@
 #include "mcp/envelope.h"
 #include "policy/decision.h"
 #include "policy/facts.h"
-#include "policy/session.h"
+#include "policy/http_request.h"
 #include "policy/values.h"
 
 /* Why a call should be refused. No text may quote an argument's value; all are copied. */
@@ -36,6 +36,8 @@ struct call {
     const struct policy *policy;
     const struct policy_server *server;
     struct session *session;
+    struct session *definer;         /* whose contracts apply: `session`, or one that lends them */
+    const struct http_request *http; /* NULL on stdio */
     const struct envelope *envelope;
     struct target target;
     const struct target_rules *rules;

@@ -8,9 +8,8 @@
 #include "policy/capture.h"
 #include "policy/handles.h"
 #include "policy/history.h"
-#include "policy/judge_state.h"
+#include "policy/replace.h"
 #include "policy/reply.h"
-#include "policy/rewrite.h"
 
 #define MAX_QUOTED 512 /* bytes of any one text in a decision */
 #define MAX_VERSION 32
@@ -30,33 +29,6 @@ static struct text keep_string(struct judge *judge, const struct json_node *node
     if (!json_is(node, JSON_KIND_STRING))
         return (struct text){ 0 };
     return keep(judge, json_decode(node, &judge->scratch), limit);
-}
-
-static bool is_refused(const struct decision *decision)
-{
-    return decision->enforced && verdict_refuses(decision->verdict);
-}
-
-static size_t offset_of(const struct judge *judge, const struct json_node *node)
-{
-    return node->start - judge->request->frame.bytes.ptr;
-}
-
-/* How many of the message's leading bytes the server already has. */
-static size_t released_of(const struct judge *judge, const struct json_node *message)
-{
-    size_t offset = offset_of(judge, message), released = judge->request->released;
-    return released > offset ? MIN(released - offset, message->len) : 0;
-}
-
-/* The copy of the frame that edits are made in. NULL if it cannot be had. */
-static char *editable_frame(struct judge *judge)
-{
-    const struct frame *frame = &judge->request->frame;
-
-    if (judge->replacement.len == 0 && frame->bytes.len == frame->len)
-        buf_add_text(&judge->replacement, frame->bytes);
-    return judge->replacement.len ? judge->replacement.ptr : NULL;
 }
 
 /* Deciding */
@@ -97,21 +69,6 @@ static bool enforces(const struct judge *judge, const struct setting *settings)
     return settings[SETTING_MODE].value == MODE_ENFORCE && !judge->request->not_held;
 }
 
-static void deny_by_wire(struct judge *judge, size_t index, const struct wire_fault *fault)
-{
-    struct decision *decision = &judge->decisions[index];
-
-    decision->verdict = VERDICT_DENY;
-    decision->rule = fault->rule;
-    decision->pointer = (struct text){ 0 };
-    decision->reason = text_of(fault->reason);
-    decision->policy_line = 0;
-    decision->preset = NULL;
-    decision->excused = false;
-    judge->members[index].mend = text_of(fault->mend);
-    judge->members[index].error_code = fault->code;
-}
-
 /* What cannot be read might be a call to any tool, so it is refused if any tool is enforced. */
 static void refuse_unreadable(struct judge *judge, size_t index, const struct wire_fault *fault)
 {
@@ -124,7 +81,7 @@ static void refuse_unreadable(struct judge *judge, size_t index, const struct wi
 
 static void apply_strip(struct judge *judge, size_t index, struct text stripped)
 {
-    char *frame = editable_frame(judge);
+    char *frame = replace_editable_frame(judge);
 
     if (frame)
         memcpy(frame + offset_of(judge, judge->members[index].envelope.message), stripped.ptr,
@@ -179,6 +136,9 @@ static void decide_call(struct judge *judge, size_t index)
         .policy = judge->policy,
         .server = request->server,
         .session = request->session,
+        .definer = contracts_definer(request->session, request->lender, request->same_credential,
+                                     &member->target),
+        .http = request->http,
         .envelope = &member->envelope,
         .target = member->target,
         .rules = &rules,
@@ -285,13 +245,14 @@ static struct text hinted_id(struct judge *judge, const struct frame_hints *hint
 }
 
 /* For a frame that cannot be parsed. Lax servers do not insist on `jsonrpc`. */
-static bool resembles_mcp_request(const struct frame *frame)
+static bool resembles_mcp_request(const struct judge_request *request)
 {
+    const struct frame *frame = &request->frame;
     struct text call = TEXT("tools/call");
 
     if (!frame->hints || !frame->hints->has_method)
         return false;
-    return frame->hints->has_jsonrpc ||
+    return request->http || frame->hints->has_jsonrpc ||
            (frame->bytes.len && memmem(frame->bytes.ptr, frame->bytes.len, call.ptr, call.len));
 }
 
@@ -304,7 +265,7 @@ static void refuse_frame(struct judge *judge, const struct wire_fault *fault, co
     char reason[MAX_QUOTED];
     va_list arguments;
 
-    judge->ruling.is_mcp_request |= resembles_mcp_request(&judge->request->frame);
+    judge->ruling.is_mcp_request |= resembles_mcp_request(judge->request);
     if (judge->request->unproven && !judge->ruling.is_mcp_request)
         return;
     judge->ruling.count = 1;
@@ -379,6 +340,33 @@ static void decide_members(struct judge *judge, const struct json_node *root)
     decide_all(judge);
 }
 
+/* What can be parsed all the same goes into the record. */
+static void refuse_for_transport(struct judge *judge)
+{
+    const struct judge_request *request = judge->request;
+    struct json_failure failure;
+    const struct json_node *root =
+        json_scan(&judge->doc, request->frame.bytes, judge->policy->limits.nesting, &failure);
+
+    judge->members[0] = (struct member){ 0 };
+    if (json_is(root, JSON_KIND_OBJECT))
+        add_member(judge, root);
+    else
+        judge->ruling.is_mcp_request = resembles_mcp_request(request);
+    judge->ruling.count = 1;
+    describe(judge, &judge->members[0].envelope, &judge->decisions[0]);
+    if (!judge->members[0].envelope.message)
+        judge->decisions[0].id = hinted_id(judge, request->frame.hints);
+    refuse_unreadable(judge, 0, request->fault);
+}
+
+static void decide_head(struct judge *judge)
+{
+    judge->ruling.count = 1;
+    judge->members[0] = (struct member){ 0 };
+    decide(judge, 0);
+}
+
 static void decide_frame(struct judge *judge)
 {
     const struct mcp_limits *limits = &judge->policy->limits;
@@ -397,78 +385,6 @@ static void decide_frame(struct judge *judge)
         refuse_batch(judge, root);
     else
         decide_members(judge, root);
-}
-
-/* Replacing */
-
-static bool replace_whole(const struct judge *judge, char *frame)
-{
-    const struct judge_request *request = judge->request;
-    size_t len = request->frame.len;
-
-    /* Ending the line here lets a server that reads lines act on the message before this one. */
-    if (request->frame.hints && request->frame.hints->trailing && request->released == 0) {
-        frame[0] = '\n';
-        return rewrite_as_harmless(frame + 1, len - 1, 0);
-    }
-    return rewrite_as_harmless(frame, len, MIN(request->released, len));
-}
-
-static bool replace_members(const struct judge *judge, char *frame)
-{
-    for (size_t i = 0; i < judge->ruling.count; i++) {
-        const struct json_node *message = judge->members[i].envelope.message;
-        size_t start = offset_of(judge, message);
-        if (!is_refused(&judge->decisions[i]))
-            continue;
-        bool replaced =
-            rewrite_has_room(message->len)
-                ? rewrite_as_harmless(frame + start, message->len, released_of(judge, message))
-                : rewrite_blank_item(frame, start, start + message->len) >=
-                      judge->request->released;
-        if (!replaced)
-            return false;
-    }
-    return true;
-}
-
-/* Nothing in the frame will reach the server, so every request in it needs an answer from us. */
-static void spoil(struct judge *judge, char *frame)
-{
-    const struct judge_request *request = judge->request;
-    size_t fixed = MIN(request->released, request->frame.len);
-
-    if (frame) {
-        memcpy(frame, request->frame.bytes.ptr, fixed);
-        rewrite_spoil(frame, request->frame.len, fixed);
-    }
-    judge->ruling.spoiled = true;
-    for (size_t i = 0; i < judge->ruling.count; i++) {
-        if (!is_refused(&judge->decisions[i]))
-            deny_by_wire(judge, i, wire_fault(WIRE_SPOILED));
-        judge->decisions[i].enforced = true;
-    }
-}
-
-static void replace_refused(struct judge *judge)
-{
-    size_t refused = 0;
-
-    for (size_t i = 0; i < judge->ruling.count; i++)
-        refused += is_refused(&judge->decisions[i]);
-    if (refused == 0)
-        return;
-
-    char *frame = editable_frame(judge);
-    if (!frame) {
-        if (judge->request->released || refused < judge->ruling.count)
-            spoil(judge, NULL);
-        return;
-    }
-    if (refused == judge->ruling.count && replace_whole(judge, frame))
-        return;
-    if (!judge->is_batch || !replace_members(judge, frame))
-        spoil(judge, frame);
 }
 
 /* Concluding */
@@ -493,7 +409,7 @@ static void conclude(struct judge *judge, size_t index)
         return;
     }
     judge->ruling.kill |= decision->verdict == VERDICT_KILL;
-    if (!expects_reply(&member->envelope))
+    if (judge->request->http || !expects_reply(&member->envelope))
         return;
     buf_clear(&judge->scratch);
     reply_add(&judge->scratch, decision, member->mend, member->error_code);
@@ -518,7 +434,12 @@ const struct ruling *judge_message(struct judge *judge, const struct judge_reque
     judge->is_batch = false;
     judge->ruling = (struct ruling){ .decisions = judge->decisions };
 
-    decide_frame(judge);
+    if (request->fault)
+        refuse_for_transport(judge);
+    else if (request->http && request->frame.len == 0)
+        decide_head(judge);
+    else
+        decide_frame(judge);
     if (request->facts->unanswered) {
         judge->ruling.needs_facts = true;
         judge->ruling.count = 0;

@@ -27,6 +27,10 @@ struct judge_request {
     /* The transport could not read it: refuse it for that, whatever `unproven` says. The frame has
      * what could be made out, which may be nothing, and there is no replacement. */
     const struct wire_fault *fault;
+    /* Another session of the same server, or NULL. Its contracts serve until `session` has a list
+     * of its own. Only with `same_credential` does a tool that it lacks count as unknown. */
+    struct session *lender;
+    bool same_credential;
 };
 
 /* Valid until the judge's next use. */
@@ -60,6 +64,11 @@ void judge_end_session(struct judge *judge, struct session *session);
 /* Takes one line that the server wrote. Returns a set of conversation_news. */
 unsigned judge_note_output(struct judge *judge, const struct policy_server *server,
                            struct session *session, struct moment now, struct text line);
+
+/* Call it when the server has answered an MCP request over HTTP. */
+void judge_note_http_answer(struct judge *judge, const struct policy_server *server,
+                            struct session *session, const struct http_request *request,
+                            unsigned status);
 
 /* Whether the next call may depend on an answer that the server has yet to give, and whether any
  * line over CONVERSATION_SHORT_LINE could matter. */

@@ -30,3 +30,35 @@ struct judge {
     struct buf replacement;
     struct ruling ruling;
 };
+
+static inline bool is_refused(const struct decision *decision)
+{
+    return decision->enforced && verdict_refuses(decision->verdict);
+}
+
+static inline size_t offset_of(const struct judge *judge, const struct json_node *node)
+{
+    return node->start - judge->request->frame.bytes.ptr;
+}
+
+/* How many of the message's leading bytes the server already has. */
+static inline size_t released_of(const struct judge *judge, const struct json_node *message)
+{
+    size_t offset = offset_of(judge, message), released = judge->request->released;
+    return released > offset ? MIN(released - offset, message->len) : 0;
+}
+
+static inline void deny_by_wire(struct judge *judge, size_t index, const struct wire_fault *fault)
+{
+    struct decision *decision = &judge->decisions[index];
+
+    decision->verdict = VERDICT_DENY;
+    decision->rule = fault->rule;
+    decision->pointer = (struct text){ 0 };
+    decision->reason = text_of(fault->reason);
+    decision->policy_line = 0;
+    decision->preset = NULL;
+    decision->excused = false;
+    judge->members[index].mend = text_of(fault->mend);
+    judge->members[index].error_code = fault->code;
+}

@@ -161,6 +161,8 @@ static int settle_entry(struct policy *policy, struct policy_server *server,
 
     if (!settings[SETTING_MODE].value)
         settings[SETTING_MODE] = policy->common.settings[SETTING_MODE];
+    if (!server->on_failure.value)
+        server->on_failure = policy->common.on_failure;
     set_default(&settings[SETTING_MODE], options->default_mode);
     set_default(&settings[SETTING_MODE], MODE_ENFORCE);
     set_default(&settings[SETTING_UNKNOWN_ARGUMENTS], UNKNOWN_ARGUMENTS_DENY);
@@ -319,6 +321,11 @@ const char *policy_server_cmdline_glob(const struct policy_server *server)
 const char *policy_server_exe_glob(const struct policy_server *server)
 {
     return server->match.exe;
+}
+
+bool policy_server_fails_closed(const struct policy_server *server)
+{
+    return server->enforces && server->on_failure.value == ON_FAILURE_CLOSED;
 }
 
 bool policy_server_enforces(const struct policy_server *server)

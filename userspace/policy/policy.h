@@ -63,7 +63,7 @@ bool policy_server_matches(const struct policy_server *server, const struct iden
 const char *policy_server_cmdline_glob(const struct policy_server *server);
 const char *policy_server_exe_glob(const struct policy_server *server);
 
-/* `on_failure: closed`. */
+/* `on_failure: closed`, in an entry that enforces: audit mode stops nothing. */
 bool policy_server_fails_closed(const struct policy_server *server);
 
 /* Whether the entry, or any tool of it, is in enforce mode. If not, nothing is ever held. */

@@ -234,7 +234,7 @@ static void find_pinned(const struct review *review, const struct versions *cont
 
 void review_find(const struct call *call, struct candidates *ret)
 {
-    struct session *session = call->session;
+    struct session *session = call->definer;
     const struct catalog *catalog = conversation_catalog(session->conversation);
     const struct versions *contracts = policy_server_contracts(call->server);
     struct contract *contract = contract_set_get(&catalog->contracts, call->target.name);
@@ -274,7 +274,7 @@ static void object(struct call *call, enum setting_id id, const char *rule, cons
 
 bool review_bars_unseen(const struct call *call)
 {
-    const struct review *review = call->session->review;
+    const struct review *review = call->definer->review;
     const struct tracked_pin *tracked = review ? review->tracked : NULL;
     const struct versions *contracts = policy_server_contracts(call->server);
     struct contract *accepted[PIN_MAX_ACCEPTED];

@@ -28,6 +28,11 @@ enum on_finding {
     ON_FINDING_DENY,
 };
 
+enum on_failure {
+    ON_FAILURE_OPEN = 1,
+    ON_FAILURE_CLOSED,
+};
+
 enum setting_id {
     /* What can be said for a server and again for a tool. */
     SETTING_PERMISSION,
@@ -124,6 +129,7 @@ struct policy_server {
     struct selector match;
     struct selector exclude;
     struct setting settings[SETTING_COUNT]; /* in an entry, all set once the policy is loaded */
+    struct setting on_failure;
     struct rule_set sets[TARGET_KINDS];
     struct tag *tags;
     size_t tag_count;
