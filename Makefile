@@ -32,6 +32,7 @@ UNIT_TESTS := $(UNIT_SOURCES:test/unit/%.c=$(BUILD)/unit/%)
 SKELETONS := $(patsubst bpf/%.bpf.c,$(BUILD)/%.skel.h,$(wildcard bpf/*.bpf.c))
 NATIVE_SERVER_SOURCES := $(wildcard test/servers/native/*.c)
 SERVERS := $(addprefix $(BUILD)/servers/,native native-dynamic native-musl strict-go)
+SERVERS += $(addprefix $(BUILD)/servers/http-,go go-pie openssl gnutls)
 SETUPS := $(addprefix setup-,build unit servers node python lint)
 
 .PHONY: all servers test unit e2e demo bench vmtest clean $(SETUPS)
@@ -92,6 +93,16 @@ $(filter $(BUILD)/servers/native%,$(SERVERS)): $(wildcard test/servers/native/*)
 
 $(BUILD)/servers/strict-go: test/servers/strict.go | setup-servers
 	CGO_ENABLED=0 go build -ldflags='-s -w' -o $@ $<
+
+$(BUILD)/servers/http-go-pie: GO_FLAGS = -buildmode=pie
+$(BUILD)/servers/http-go $(BUILD)/servers/http-go-pie: $(wildcard test/servers/http-go/*.go) | setup-servers
+	CGO_ENABLED=0 go build $(GO_FLAGS) -ldflags='-s -w' -o $@ $^
+
+$(BUILD)/servers/http-openssl $(BUILD)/servers/http-gnutls: $(BUILD)/servers/http-%: \
+		$(addprefix test/servers/http-c/,%.c main.c mcp.c mcp.h tls.h) | setup-servers
+	@mkdir -p $(@D)
+	$(CC) -std=gnu17 -D_GNU_SOURCE -O2 $(WARNINGS) -s -o $@ $(filter %.c,$^) \
+		$(shell pkg-config --libs $* jansson)
 
 RUN_UNIT = set -e; for test in $(UNIT_TESTS); do echo "== $$test"; $$test; done
 RUN_E2E = $(AS_ROOT) $(PYTHON) -m pytest $(PYTEST_FLAGS)
