@@ -52,6 +52,10 @@ class Rig:
     def known_tools(self):
         return ["--tools", self.file("tools.json", [MARK_TOOL])]
 
+    def closing(self, client):
+        self._clients.append(client)
+        return client
+
     def spawn(self, command, cgroup=None, **popen):
         cgroup = cgroup or self.outside
         cgroup.mkdir(parents=True, exist_ok=True)
