@@ -6,7 +6,7 @@
 #include "base/macro.h"
 
 enum member_part {
-    PART_NONE, /* not in a top-level object */
+    PART_NONE, /* not in a message's object */
     PART_BEFORE_KEY,
     PART_KEY,
     PART_BEFORE_ID,
@@ -22,6 +22,11 @@ static bool is_line_end(char byte)
 static bool is_blank(char byte)
 {
     return byte == ' ' || byte == '\t';
+}
+
+static bool is_white_space(char byte)
+{
+    return is_blank(byte) || is_line_end(byte);
 }
 
 static bool is_unicode_escape(struct text text)
@@ -85,7 +90,7 @@ static void end_key(struct framer *framer)
     framer->hints.has_jsonrpc |= strcasecmp(name, "jsonrpc") == 0;
     framer->hints.has_method |= strcasecmp(name, "method") == 0;
     framer->member = PART_VALUE;
-    if (strcmp(name, "id") == 0) {
+    if (strcmp(name, "id") == 0 && !framer->is_batch) {
         framer->hints.id_len = 0;
         if (!framer->id_seen)
             framer->member = PART_BEFORE_ID;
@@ -97,7 +102,7 @@ static void end_id(struct framer *framer)
 {
     struct text id = { framer->hints.id, framer->hints.id_len };
 
-    while (id.len && is_blank(id.ptr[id.len - 1]))
+    while (id.len && is_white_space(id.ptr[id.len - 1]))
         id.len--;
     framer->hints.id_len = is_integer(id) || is_string(id) ? id.len : 0;
 }
@@ -106,7 +111,7 @@ static void add_to_id(struct framer *framer, char byte)
 {
     struct frame_hints *hints = &framer->hints;
 
-    if (hints->id_len == 0 && is_blank(byte))
+    if (hints->id_len == 0 && is_white_space(byte))
         return;
     if (hints->id_len < sizeof(hints->id)) {
         hints->id[hints->id_len++] = byte;
@@ -116,10 +121,12 @@ static void add_to_id(struct framer *framer, char byte)
     }
 }
 
-/* Follows the members of a top-level object. Called before `byte` changes the string state. */
+/* Follows the members of a message. Called before `byte` changes the string state. */
 static void follow_member(struct framer *framer, char byte)
 {
-    if (!framer->in_string && framer->depth == 1 && (byte == ',' || byte == '}')) {
+    uint64_t member_depth = framer->is_batch ? 2 : 1;
+
+    if (!framer->in_string && framer->depth == member_depth && (byte == ',' || byte == '}')) {
         if (framer->member == PART_ID)
             end_id(framer);
         framer->member = PART_BEFORE_KEY;
@@ -183,16 +190,20 @@ static void end_frame(struct framer *framer)
 
 static size_t take(struct framer *framer, struct text input)
 {
+    bool may_span_lines = framer->lenient || (framer->whole_values && !framer->ends_with_line);
+
     for (size_t at = 0; at < input.len; at++) {
         char byte = input.ptr[at];
-        if (is_line_end(byte) && !framer->lenient) {
+        if (is_line_end(byte) && !may_span_lines) {
             end_frame(framer);
             return at;
         }
         framer->spans_lines |= is_line_end(byte);
         if (framer->ends_with_line)
             continue;
-        if (framer->member != PART_NONE)
+        if (framer->is_batch && framer->depth == 1 && !framer->in_string)
+            framer->member = byte == '{' ? PART_BEFORE_KEY : PART_NONE;
+        else if (framer->member != PART_NONE)
             follow_member(framer, byte);
         if (follow_nesting(framer, byte)) {
             end_frame(framer);
@@ -215,6 +226,7 @@ static void open_frame(struct framer *framer, char first)
     framer->open = framer->line_used = true;
     framer->in_string = framer->after_backslash = framer->id_seen = framer->spans_lines = false;
     framer->ends_with_line = first != '{' && first != '[';
+    framer->is_batch = framer->whole_values && first == '[';
     framer->member = first == '{' ? PART_BEFORE_KEY : PART_NONE;
 }
 
@@ -249,6 +261,13 @@ struct framer_step framer_feed(struct framer *framer, struct text input)
         framer->len += step.taken;
     }
     return step;
+}
+
+void framer_copy_hints(const struct framer *framer, struct frame_hints *hints)
+{
+    memcpy(hints, &framer->hints, offsetof(struct frame_hints, id) + framer->hints.id_len);
+    if (framer->open && framer->member == PART_ID)
+        hints->id_len = 0;
 }
 
 bool framer_finish(struct framer *framer)

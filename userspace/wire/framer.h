@@ -34,10 +34,14 @@ struct framer {
     /* Set it to see the stream as the most forgiving streaming parser would: frames are objects,
      * which may span lines, and all else is skipped. */
     bool lenient;
+    /* Set it for an HTTP body: objects and arrays may span lines, and an array has the keys of the
+     * objects directly in it. */
+    bool whole_values;
     bool spans_lines; /* the frame does */
 
     bool line_used;
     bool ends_with_line; /* not a container, so only the end of the line ends it */
+    bool is_batch;       /* an array whose objects are followed */
     bool in_string;
     bool after_backslash;
     uint8_t bom_len;
@@ -56,6 +60,9 @@ struct framer_step {
 
 /* Consumes `skipped + taken` bytes: all of `input`, or up to the end of a frame. */
 struct framer_step framer_feed(struct framer *framer, struct text input);
+
+/* The hints so far, without an id that is still arriving. */
+void framer_copy_hints(const struct framer *framer, struct frame_hints *hints);
 
 /* Ends the stream. Returns whether that ended a frame. */
 bool framer_finish(struct framer *framer);
