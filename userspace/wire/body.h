@@ -7,6 +7,8 @@
 #include "wire/framer.h"
 #include "wire/http_head.h"
 
+#define BODY_INFLATE_MARGIN (64 * KIB)
+
 enum body_state {
     BODY_UNDECIDED, /* nothing but white space and the like so far */
     BODY_OPEN,      /* a JSON object or array has begun */
@@ -16,12 +18,13 @@ enum body_state {
 };
 
 enum body_fault {
-    BODY_FAULT_ENCODING, /* a Content-Encoding that we do not decode, or data that does not decode
-                          */
+    /* A Content-Encoding that we do not decode, or data that does not decode, inflates beyond the
+     * bound, or may carry its value on in a second stream. */
+    BODY_FAULT_ENCODING,
     BODY_FAULT_CHARSET,
     BODY_FAULT_SMUGGLING, /* it is an HTTP request itself, to a server that leaves bodies unread */
     BODY_FAULT_TRAILING,  /* more follows the value */
-    BODY_FAULT_DISGUISE,  /* a comment or the like comes first, which a lenient parser skips */
+    BODY_FAULT_DISGUISE,  /* a comment or the like comes first, or it is labelled form and JSON */
     BODY_FAULT_MEMORY,
 };
 
@@ -37,7 +40,7 @@ struct body {
     struct body_reader *reader;
 };
 
-/* `limit` caps the value that is kept, and with a margin what is ever inflated. */
+/* `limit` caps the value that is kept, and with BODY_INFLATE_MARGIN what is ever inflated. */
 void body_begin(struct body *body, const struct http_head *head, size_t limit);
 void body_free(struct body *body);
 
