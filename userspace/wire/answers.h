@@ -1,8 +1,12 @@
-/* Finds the messages in the body of a response: one JSON value, or the events of an SSE stream,
- * compressed or not. Any split of the input yields the same messages. */
+/* Finds the messages in the body of a response: one JSON object or array, or the events of an SSE
+ * stream, compressed or not. Any split of the input yields the same messages, except for where
+ * ANSWER_MISSED begins if br or zstd data is corrupt, or if one piece decodes to more than
+ * ANSWERS_MAX_DECODED_PER_FEED. */
 #pragma once
 
 #include "wire/http_head.h"
+
+#define ANSWERS_MAX_DECODED_PER_FEED (32 * MIB)
 
 enum answer_kind {
     ANSWER_MESSAGE,  /* a JSON body, or the data of an event that is a `message` */
@@ -11,6 +15,7 @@ enum answer_kind {
 };
 
 struct answers_handler {
+    /* `bytes` last only for the call, which must not feed or free the `answers`. */
     void (*take)(void *context, enum answer_kind kind, struct text bytes);
     /* The longest message that is wanted now. Asked whenever one grows. */
     size_t (*limit)(void *context);
@@ -25,6 +30,8 @@ void answers_free(struct answers *answers);
 
 /* A JSON value is taken as soon as it closes, since a client need not wait for the body's end. */
 void answers_feed(struct answers *answers, struct text bytes);
+
+/* A message that is cut short is dropped, as clients drop it. */
 void answers_end(struct answers *answers);
 
 bool answers_are_events(const struct answers *answers);
