@@ -78,7 +78,7 @@ $(BUILD)/asan/libcallgate.a: $(LIBRARY_SOURCES:%.c=$(BUILD)/asan/%.o)
 
 $(BUILD)/unit/%: $(BUILD)/asan/test/unit/%.o $(BUILD)/asan/libcallgate.a
 	@mkdir -p $(@D)
-	$(CC) $(SANITIZERS) -o $@ $^ $(LDLIBS) -lcmocka -ljansson
+	$(CC) $(SANITIZERS) -o $@ $^ $(LDLIBS) -lbrotlienc -lcmocka -ljansson
 
 servers: $(SERVERS)
 
