@@ -27,6 +27,13 @@ def trial(request):
         yield rig
 
 
+@pytest.fixture(scope="module", params=["control", "gated"])
+def shared_trial(request):
+    """As `trial`, for servers that all the tests of a file use."""
+    with closing(Rig(gated=request.param == "gated")) as rig:
+        yield rig
+
+
 @pytest.fixture
 def rig():
     """For tests in which the gate blocks nothing, and so a control would show nothing."""

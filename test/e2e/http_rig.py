@@ -5,9 +5,12 @@ import socket
 import ssl
 import subprocess
 import sys
+from contextlib import contextmanager
 from functools import cached_property
 
-from calls import assert_ran, assert_recorded
+import pytest
+
+from calls import Call, assert_ran, assert_recorded
 from host import PATIENCE_S, ROOT, SERVERS, wait_for
 from http_wire import Http1, Http2
 
@@ -18,6 +21,43 @@ C_GNUTLS = [SERVERS / "http-gnutls"]
 TYPESCRIPT_1 = ["node", ROOT / "test/servers/http-node/sdk1.mjs"]
 TYPESCRIPT_2 = ["node", ROOT / "test/servers/http-node/sdk2.mjs"]
 PYTHON = [sys.executable, ROOT / "test/servers/http_python.py"]
+
+
+WIRES = {
+    "plain": {},
+    "tls": {"tls": True},
+    "h2c": {"http2": True},
+    "h2": {"tls": True, "http2": True},
+    "unix": {"unix": True},
+}
+
+
+def require_node_20():
+    version = subprocess.check_output(["node", "--version"], text=True, timeout=PATIENCE_S)
+    if int(version[1:].split(".")[0]) < 20:
+        pytest.skip("the 2.x SDK needs Node.js 20")
+
+
+def text_of(session, connection, tool, **arguments):
+    answer = session.call(connection, Call(arguments, tool=tool, tagged=False))
+    return answer["result"]["content"][0]["text"]
+
+
+def gaps(rig, kind):
+    return [gap for gap in rig.events("gap") if gap["kind"] == kind]
+
+
+@contextmanager
+def recording(rig, rule):
+    """Expects one more refusal under that rule, for requests whose id the gate cannot know."""
+
+    def count():
+        return sum(record.get("rule") == rule for record in rig.decisions())
+
+    before = count()
+    yield
+    if rig.gated:
+        wait_for(lambda: count() > before, f"a record of {rule}")
 
 
 def make_certificate(rig):
@@ -33,7 +73,9 @@ def make_certificate(rig):
 class HttpServer:
     """Runs under `callgate run` with the options in `run`, or by itself if that is None."""
 
-    def __init__(self, rig, command, *, run=(), tls=False, http2=False, unix=False, cgroup=None):
+    def __init__(self, rig, command, *, run=(), tls=False, http2=False, unix=False, env=None):
+        if command is TYPESCRIPT_2:
+            require_node_20()
         self.rig = rig
         self.http2 = http2
         self.certificate = make_certificate(rig) if tls else None
@@ -47,10 +89,12 @@ class HttpServer:
         ]
         launcher = [] if run is None else rig.under_run(*run)
         output = rig.path("stdout")
-        with output.open("w") as stdout, rig.path("server.stderr").open("w") as stderr:
+        self.stderr_path = rig.path("server.stderr")
+        with output.open("w") as stdout, self.stderr_path.open("w") as stderr:
             self.process = rig.spawn(
                 [*launcher, *command, *arguments, self.effects_path],
-                cgroup or rig.scope,
+                rig.scope,
+                env=env,
                 stdout=stdout,
                 stderr=stderr,
             )
@@ -101,18 +145,29 @@ class HttpServer:
     def refuses(self, call):
         return bool(self.rig.gated and call.rule)
 
-    def check(self, call, answer):
-        """A bad call is refused by name and leaves no trace, unless this is a control."""
-        assert answer["id"] == call.id, answer
+    def check_answer(self, call, answer):
         if self.refuses(call):
             assert "error" in answer or answer["result"].get("isError"), answer
             assert "callgate" in json.dumps(answer), answer
         else:
             assert "result" in answer, answer
             assert_ran(answer["result"])
+
+    def check(self, call, answer):
+        """A bad call is refused by name and leaves no trace, unless this is a control."""
+        assert answer["id"] == call.id, answer
+        self.check_answer(call, answer)
         assert self.effects().count(call.tag) == (0 if self.refuses(call) else 1)
         if self.rig.gated:
             assert_recorded(self.rig.record(call.id), call)
+
+    def check_piecemeal(self, session, call, response):
+        """For a body whose head may have gone to the server, so that only its tail is spoiled."""
+        if self.refuses(call) and response.status == 400:
+            assert call.tag not in self.effects()
+            assert_recorded(self.rig.record(call.id), call)
+        else:
+            self.check(call, session.answer(response, call.id))
 
     def check_calls(self, session, connection, *calls):
         for call in calls:

@@ -1,15 +1,18 @@
 """HTTP/1.1 and HTTP/2 clients that leave every byte to the test, and never reconnect."""
 
 import gzip
-import io
 import json
 import re
 import socket
+import ssl
 from collections import deque
 from dataclasses import dataclass, field
 
 import h2.connection
 import h2.events
+
+# What reading or writing raises once the other side has ended the connection.
+ENDED = (ConnectionError, ssl.SSLError)
 
 
 @dataclass
@@ -35,9 +38,13 @@ class Request:
         return self.head + self.body
 
 
+def split(data, size):
+    return [data[start : start + size] for start in range(0, len(data), size)]
+
+
 def chunked(body, size):
-    pieces = [*iter(lambda stream=io.BytesIO(body): stream.read(size), b""), b""]
-    return b"".join(b"%x\r\n%s\r\n" % (len(piece), piece) for piece in pieces)
+    chunks = (b"%x\r\n%s\r\n" % (len(piece), piece) for piece in split(body, size))
+    return b"".join(chunks) + b"0\r\n\r\n"
 
 
 @dataclass
@@ -71,8 +78,6 @@ class Response:
 
 
 class Connection:
-    """Reading or writing raises OSError, other than TimeoutError, once the server has ended it."""
-
     def __init__(self, sock):
         self.socket = sock
 
@@ -118,6 +123,13 @@ class Http1(Connection):
     def send(self, request):
         self.write(bytes(request))
         return self.expect()
+
+    def send_head(self, request):
+        """Returns once the server has asked for the body."""
+        self.write(request.head)
+        response = self.expect()
+        self.read_until(lambda: response.continued)
+        return response
 
     def take(self, length):
         while len(self._unread) < length:

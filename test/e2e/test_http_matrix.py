@@ -1,23 +1,22 @@
 """Each runtime, with and without TLS, over HTTP/1.1 and HTTP/2."""
 
-import subprocess
-
 import pytest
 
-from calls import Call, assortment, good, wrong_type
-from host import PATIENCE_S
-from http_rig import C_OPENSSL, GO, GO_PIE, PYTHON, TYPESCRIPT_1, TYPESCRIPT_2, HttpServer
+from calls import assortment, good, wrong_type
+from http_rig import (
+    C_OPENSSL,
+    GO,
+    GO_PIE,
+    PYTHON,
+    TYPESCRIPT_1,
+    TYPESCRIPT_2,
+    WIRES,
+    HttpServer,
+    text_of,
+)
 from http_sessions import OldSse, Stateless, Streamable
 
 pytestmark = pytest.mark.gate
-
-WIRES = {
-    "plain": {},
-    "tls": {"tls": True},
-    "h2c": {"http2": True},
-    "h2": {"tls": True, "http2": True},
-    "unix": {"unix": True},
-}
 
 
 def json_answers(server):
@@ -36,22 +35,9 @@ RUNTIMES = {
 CELLS = [(runtime, wire) for runtime, (_, wires, _) in RUNTIMES.items() for wire in wires.split()]
 
 
-def require_node_20():
-    version = subprocess.check_output(["node", "--version"], text=True, timeout=PATIENCE_S)
-    if int(version[1:].split(".")[0]) < 20:
-        pytest.skip("the 2.x SDK needs Node.js 20")
-
-
-def text_of(session, connection, tool, **arguments):
-    answer = session.call(connection, Call(arguments, tool=tool, tagged=False))
-    return answer["result"]["content"][0]["text"]
-
-
 @pytest.mark.parametrize("runtime, wire", CELLS)
 def test_cell(trial, runtime, wire):
     command, _, session_kinds = RUNTIMES[runtime]
-    if command is TYPESCRIPT_2:
-        require_node_20()
     server = HttpServer(trial, command, **WIRES[wire])
 
     for open_session in session_kinds:
@@ -75,8 +61,6 @@ def test_cell(trial, runtime, wire):
 )
 def test_first_request_of_first_tls_connection(trial, runtime, wire):
     command, _, (open_session,) = RUNTIMES[runtime]
-    if command is TYPESCRIPT_2:
-        require_node_20()
     server = HttpServer(trial, command, run=trial.known_tools(), **WIRES[wire])
 
     server.check_calls(open_session(server), server.connect(), wrong_type(), good())
