@@ -8,7 +8,7 @@
 #define HTTP_MAX_EXCHANGES 1024 /* open at once on a connection */
 
 /* An `exchange` is whatever `request` returned, which may be NULL to hear no more of it. Texts are
- * valid during the call. */
+ * valid during the call. A handler may query the decoder, but not feed or free it. */
 struct http_handler {
     /* `offset` is where the request's first byte, or its HEADERS frame, lies. */
     void *(*request)(void *context, const struct http_head *head, uint64_t offset);
@@ -42,8 +42,10 @@ struct http_breakage {
 
 struct http;
 
-/* Each direction starts at the given offset, between two messages. NULL if memory has run out. */
+/* Each direction starts between two messages: reads at `read_offset`, writes wherever the first
+ * one lies. NULL if memory has run out. */
 struct http *http_new(const struct http_handler *handler, void *context, uint64_t read_offset);
+/* Calls `done` for what is open, after `response_end` for a body that ends with the connection. */
 void http_free(struct http *http);
 DEFINE_AUTO(struct http *, http_free)
 
@@ -55,12 +57,15 @@ struct http_breakage http_breakage(const struct http *http);
 /* What the server writes, which begins at `offset`. After a gap that is not wholly within one body,
  * or anything unreadable, responses are lost: their exchanges end without one. HTTP/1 finds its way
  * back at a write that begins with a status line, when just one request is open; HTTP/2 does not.
- * Requests are followed regardless. Returns false if this call lost responses. */
+ * Requests are followed regardless. Returns false if this call lost responses. It may change
+ * http_state(). With no bytes, it only tells of a gap. */
 bool http_write(struct http *http, struct text bytes, uint64_t offset);
 
-/* How many of the next bytes to be read are sure to be body, and of which exchange; 0 if none. */
+/* How many of the next bytes to be read are sure to be body, and of which exchange; 0 if none.
+ * Always 0 in HTTP/1 with Upgrade, or a method other than POST, PUT and PATCH: some servers parse
+ * such a body as requests, so it has to be seen. */
 uint64_t http_body_ahead(const struct http *http, void **exchange);
-/* As http_read() for at most that many unseen bytes, without `request_data`. */
+/* As http_read() for at most that many unseen bytes, without `request_data`. More is BROKEN. */
 void http_skip_read(struct http *http, uint64_t len);
 /* As http_body_ahead(), for what is written next. UINT64_MAX if the body ends with the connection.
  */
@@ -72,5 +77,5 @@ bool http_is_between_requests(const struct http *http);
 /* Whether `bytes` begin with a whole HTTP/1 request line, with a registered method. */
 bool http_starts_request(struct text bytes);
 
-/* Bytes that it holds for unfinished heads and frames, so that callers can cap the sum. */
+/* Bytes that it holds for unfinished heads and HPACK tables, so that callers can cap the sum. */
 size_t http_memory(const struct http *http);
