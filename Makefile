@@ -121,8 +121,9 @@ test: $(UNIT_TESTS) all servers setup-node setup-python
 demo: all setup-node setup-python
 	$(AS_ROOT) $(PYTHON) tools/demo.py
 
-bench: all setup-node
+bench: all setup-node setup-servers
 	$(AS_ROOT) node tools/bench/stdio.mjs
+	$(AS_ROOT) node tools/bench/http.mjs
 
 vmtest: all servers setup-node setup-python
 	$(AS_ROOT) tools/vmtest/run

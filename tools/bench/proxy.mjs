@@ -3,34 +3,19 @@
 import { spawn } from "node:child_process";
 import process from "node:process";
 
-import { Ajv } from "ajv";
-
+import { learnTools, refusalOf } from "./contracts.mjs";
 import { readLines } from "./lines.mjs";
 
-const ajv = new Ajv({ strict: false, validateFormats: false });
-/** @type {Map<string, import("ajv").ValidateFunction>} */
-const validators = new Map();
 /** @type {Set<string | number>} */
 const awaitedLists = new Set();
 
 const [command, ...commandArguments] = process.argv.slice(2);
 const server = spawn(command, commandArguments, { stdio: ["pipe", "pipe", "inherit"] });
 
-/**
- * @param {{name: string, arguments?: object}} call
- * @returns {string | undefined}
- */
-function findFault(call) {
-  const validate = validators.get(call.name);
-  if (!validate) return "unknown tool";
-  return validate(call.arguments ?? {}) ? undefined : ajv.errorsText(validate.errors);
-}
-
 readLines(process.stdin, (line) => {
   const { id, method, params } = JSON.parse(line);
-  const fault = method === "tools/call" ? findFault(params) : undefined;
-  if (fault) {
-    const result = { isError: true, content: [{ type: "text", text: `proxy: ${fault}` }] };
+  const result = method === "tools/call" ? refusalOf(params) : undefined;
+  if (result) {
     process.stdout.write(`${JSON.stringify({ jsonrpc: "2.0", id, result })}\n`);
     return;
   }
@@ -41,9 +26,7 @@ readLines(process.stdin, (line) => {
 readLines(server.stdout, (line) => {
   if (awaitedLists.size > 0) {
     const { id, result } = JSON.parse(line);
-    if (result && awaitedLists.delete(id)) {
-      for (const tool of result.tools) validators.set(tool.name, ajv.compile(tool.inputSchema));
-    }
+    if (result && awaitedLists.delete(id)) learnTools(result.tools);
   }
   process.stdout.write(`${line}\n`);
 });

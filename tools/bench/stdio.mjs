@@ -1,32 +1,25 @@
 // What the gate adds to a tool call on the official filesystem server, next to what a proxy adds.
-// All set-ups stay alive and take short turns, so that a noisy machine disturbs them alike.
 import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { mkdtempSync, readFileSync, realpathSync, rmSync, writeFileSync } from "node:fs";
+import { mkdtempSync, realpathSync, rmSync, writeFileSync } from "node:fs";
 import os from "node:os";
 import { join } from "node:path";
 import process from "node:process";
-import { fileURLToPath } from "node:url";
 
+import { bareAndGated, compare, ROOT, verifyRecords } from "./compare.mjs";
 import { readLines } from "./lines.mjs";
 
-const WARM_UP_MS = 4000;
-const MEASURE_MS = 16000;
-const CALLS_PER_TURN = 50;
 const TIME_LIMIT_MS = 120000;
 const FILE_CONTENT = "one short line";
 
-const ROOT = fileURLToPath(new URL("../..", import.meta.url));
-const CALLGATE = join(ROOT, "build/callgate");
 const PROXY = join(ROOT, "tools/bench/proxy.mjs");
 const PACKAGES = join(ROOT, "test/node_modules/@modelcontextprotocol");
 const SERVER = join(PACKAGES, "server-filesystem/dist/index.js");
 
-/** @typedef {{isError?: boolean, content: {text: string}[]}} Result */
-/** @typedef {{name: string, arguments: object}} Call */
-/** @typedef {{call: Call, expected: string}} Workload */
-/** @typedef {{name: string, prefix: string[], refuser?: string, log?: string}} Setup */
+/** @typedef {import("./compare.mjs").Result} Result */
+/** @typedef {import("./compare.mjs").Setup} Setup */
+/** @typedef {import("./compare.mjs").Workload} Workload */
 
 /** One server and a client that has one request in flight. */
 class Session {
@@ -101,94 +94,8 @@ class Session {
     this.child.stdin.end();
     const [status] = await this.closed;
     if (status !== 0) throw this.#ended;
-    if (!this.setup.log) return;
-    const records = readFileSync(this.setup.log, "utf8").split('"method":"tools/call"').length - 1;
-    assert.equal(records, this.toolCalls, `records of ${this.setup.name}`);
+    verifyRecords(this.setup, this.toolCalls);
   }
-}
-
-/**
- * @param {Session[]} sessions
- * @param {Workload} workload
- * @param {number} durationMs
- * @returns {Promise<number[][]>} Each session's round trips, in microseconds.
- */
-async function measure(sessions, { call, expected }, durationMs) {
-  /** @type {number[][]} */
-  const samples = sessions.map(() => []);
-  const end = performance.now() + durationMs;
-  for (let round = 0; performance.now() < end; round++) {
-    for (let turn = 0; turn < sessions.length; turn++) {
-      const index = (round + turn) % sessions.length;
-      for (let i = 0; i < CALLS_PER_TURN; i++) {
-        const { result, microseconds } = await sessions[index].request("tools/call", call);
-        assert.ok(!result.isError && result.content[0].text.includes(expected));
-        samples[index].push(microseconds);
-      }
-    }
-  }
-  return samples;
-}
-
-/**
- * @param {number[]} samples
- * @returns {number[]} The median and the 99th percentile.
- */
-function summarise(samples) {
-  const sorted = Float64Array.from(samples).sort();
-  return [0.5, 0.99].map((share) => sorted[Math.ceil(share * sorted.length) - 1]);
-}
-
-/**
- * @param {string} label
- * @param {string[]} cells
- */
-function printRow(label, cells) {
-  console.log(`  ${label.padEnd(24)}${cells.map((cell) => cell.padStart(14)).join("")}`);
-}
-
-/**
- * @param {Call} call
- * @param {Setup[]} setups Bare and gated come first, and the proxy last.
- * @param {number[][]} samples
- */
-function printTable(call, setups, samples) {
-  const figures = samples.map(summarise);
-  const added = figures.map((row) => row.map((figure, column) => figure - figures[0][column]));
-  const [, byGate] = added;
-  const byProxy = added[added.length - 1];
-
-  console.log(`\n${call.name}, ${samples[0].length} calls each, in µs`);
-  printRow("", ["median", "p99", "median adds", "p99 adds"]);
-  setups.forEach(({ name }, index) => {
-    const row = index === 0 ? figures[index] : [...figures[index], ...added[index]];
-    printRow(
-      name,
-      row.map((figure) => figure.toFixed(0)),
-    );
-  });
-  const ratios = byGate.map((us, column) =>
-    byProxy[column] > 0 ? (us / byProxy[column]).toFixed(2) : "-",
-  );
-  printRow("added, gated / proxy", ["", "", ...ratios]);
-}
-
-/**
- * @param {string} folder
- * @returns {Setup[]}
- */
-function makeSetups(folder) {
-  /** @param {string} mode */
-  const gate = (mode) => {
-    const log = join(folder, `${mode}.jsonl`);
-    return { log, prefix: [CALLGATE, "run", "--mode", mode, "--log", log, "--"] };
-  };
-  return [
-    { name: "bare", prefix: [] },
-    { name: "gated", ...gate("enforce"), refuser: "callgate" },
-    { name: "gated, audit mode", ...gate("audit") },
-    { name: "validating Node proxy", prefix: [process.execPath, PROXY], refuser: "proxy" },
-  ];
 }
 
 /**
@@ -205,7 +112,10 @@ function makeWorkloads(folder) {
 }
 
 const folder = realpathSync(mkdtempSync(join(os.tmpdir(), "callgate-bench-")));
-const setups = makeSetups(folder);
+const setups = [
+  ...bareAndGated(join(folder, "records")),
+  { name: "validating Node proxy", prefix: [process.execPath, PROXY], refuser: "proxy" },
+];
 const sessions = setups.map((setup) => new Session(setup, folder));
 const stopAll = () => sessions.forEach(({ child }) => child.kill());
 setTimeout(stopAll, TIME_LIMIT_MS).unref();
@@ -219,8 +129,7 @@ try {
     await session.verifyRefusal();
   }
   for (const workload of makeWorkloads(folder)) {
-    await measure(sessions, workload, WARM_UP_MS);
-    printTable(workload.call, setups, await measure(sessions, workload, MEASURE_MS));
+    await compare(workload.call.name, sessions, workload);
   }
   for (const session of sessions) await session.close();
 } catch (error) {
