@@ -11,7 +11,7 @@ from functools import cached_property
 import pytest
 
 from calls import Call, assert_ran, assert_recorded
-from host import PATIENCE_S, ROOT, SERVERS, wait_for
+from host import GUEST, PATIENCE_S, ROOT, SERVERS, wait_for
 from http_wire import Http1, Http2
 
 GO = [SERVERS / "http-go"]
@@ -74,6 +74,8 @@ class HttpServer:
     """Runs under `callgate run` with the options in `run`, or by itself if that is None."""
 
     def __init__(self, rig, command, *, run=(), tls=False, http2=False, unix=False, env=None):
+        if GUEST and command in (PYTHON, TYPESCRIPT_2):
+            pytest.skip("its runtime starts too slowly under emulation")
         if command is TYPESCRIPT_2:
             require_node_20()
         self.rig = rig
