@@ -28,7 +28,7 @@ static void text_is_foreign_once_its_line_ends(UNUSED void **state)
 {
     EXPECT("|", READ("SSH-2.0-x\r"));
     EXPECT("foreign", READ("SSH-2.0-x\r\n" GET));
-    EXPECT("foreign", READ("GET key\r\n"));
+    EXPECT("foreign", READ("SET key x://y\r\n"));
     EXPECT("foreign", READ("{\"jsonrpc\":\"2.0\"}\n"));
 }
 
@@ -36,6 +36,7 @@ static void what_some_server_would_run_is_never_foreign(UNUSED void **state)
 {
     EXPECT(BAD_LINE, READ("POST / http/1.1\n"));
     EXPECT(BAD_LINE, READ("POST /mcp\r\n"));
+    EXPECT(BAD_LINE, READ("GET_PARAMETER * RTSP/1.0\r\n"));
     EXPECT(BAD_LINE, READ("POST  x://h/mcp RTSP/1.0\r\n"));
     EXPECT(BAD_LINE, READ("\x1cPOST / HTTP/1.1\r\n"));
     EXPECT(BAD_LINE, READ("POST\xa0/ HTTP/1.1\r\n"));

@@ -37,7 +37,7 @@ struct step {
 #define WRITE(literal) ((struct step){ STEP_WRITE, TEXT(literal) })
 #define UNSEEN_READ(literal) ((struct step){ STEP_UNSEEN_READ, TEXT(literal) })
 #define UNSEEN_WRITE(literal) ((struct step){ STEP_UNSEEN_WRITE, TEXT(literal) })
-#define SCRIPT(...) ((const struct step[]){ __VA_ARGS__, { STEP_STOP } })
+#define SCRIPT(...) ((const struct step[]){ __VA_ARGS__, { .kind = STEP_STOP } })
 
 enum progress {
     REQUESTED = 1 << 0,

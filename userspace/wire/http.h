@@ -30,7 +30,7 @@ struct http_handler {
 
 enum http_state {
     HTTP_FOLLOWING,
-    HTTP_FOREIGN, /* from its first line on, this was some other protocol */
+    HTTP_FOREIGN, /* from its first line on, this was nothing that an HTTP server would run */
     HTTP_TUNNEL,  /* the server has agreed to an upgrade, other than to HTTP/2, or to CONNECT */
     HTTP_BROKEN,  /* requests are ambiguous or unreadable from http_breakage() on */
 };

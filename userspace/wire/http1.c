@@ -138,7 +138,7 @@ void http1_skip_read(struct http1 *http, uint64_t len)
         return;
     }
     http1_reader_skip(&http->requests, len);
-    http1_read(http, (struct text){ 0 });
+    http1_read(http, TEXT(""));
 }
 
 /* Only the last request can be unfinished, so an answered one is never ahead of the others. */

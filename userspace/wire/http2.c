@@ -107,7 +107,7 @@ void http2_skip_read(struct http2 *http, uint64_t len)
         return;
     }
     http2_reader_skip(&http->client, len);
-    http2_read(http, (struct text){ 0 });
+    http2_read(http, TEXT(""));
 }
 
 static bool on_server_head(struct http2 *http)

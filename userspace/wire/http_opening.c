@@ -1,6 +1,5 @@
 #include "wire/http_opening.h"
 
-#include "wire/http1_line.h"
 #include "wire/http_draft.h"
 #include "wire/http_syntax.h"
 
@@ -41,7 +40,15 @@ static enum http_opening_kind follow_proxy_signature(struct http_opening *openin
     return end_proxy_header(opening, end[-2] << 8 | end[-1]);
 }
 
-/* llhttp also runs `POST /` with no version, or with that of RTSP. */
+static bool has_lower_case(struct text text)
+{
+    for (size_t i = 0; i < text.len; i++)
+        if (islower((uint8_t)text.ptr[i]))
+            return true;
+    return false;
+}
+
+/* llhttp also runs `POST /` with no version, and `PLAY / RTSP/1.0`, and then reads on. */
 static bool has_method_and_target(struct text line)
 {
     struct text method = http_leading_token(line);
@@ -49,8 +56,10 @@ static bool has_method_and_target(struct text line)
 
     while (rest.len && http_is_space(rest.ptr[0]))
         rest = text_skip(rest, 1);
-    return http1_is_registered_method(method) && rest.len &&
-           (rest.ptr[0] == '/' || rest.ptr[0] == '*' || memmem(rest.ptr, rest.len, "://", 3));
+    if (method.len == 0 || has_lower_case(method) || rest.len == 0)
+        return false;
+    return rest.ptr[0] == '/' || rest.ptr[0] == '*' ||
+           text_starts_with(text_skip(rest, http_leading_token(rest).len), TEXT("://"));
 }
 
 static bool resembles_request(const struct http_opening *opening)
