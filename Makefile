@@ -104,6 +104,40 @@ $(BUILD)/servers/http-openssl $(BUILD)/servers/http-gnutls: $(BUILD)/servers/htt
 	$(CC) -std=gnu17 -D_GNU_SOURCE -O2 $(WARNINGS) -s -o $@ $(filter %.c,$^) \
 		$(shell pkg-config --libs $* jansson)
 
+# What the tests of the supervisor's ELF readers read.
+PROGRAMS := $(BUILD)/unit/programs
+GO_PROGRAMS := $(addprefix $(PROGRAMS)/tls,-stripped -pie -external) $(PROGRAMS)/tls
+SSL_PROGRAMS := $(patsubst %,$(PROGRAMS)/ssl-%.so,plain plt got direct indirect)
+WRITE_PROGRAMS := $(addprefix $(PROGRAMS)/writes,-static -musl -musl-static) $(PROGRAMS)/writes
+$(BUILD)/unit/tls_library_test: | $(GO_PROGRAMS) $(SSL_PROGRAMS) $(BUILD)/servers/strict-go
+$(BUILD)/unit/write_sites_test: | $(GO_PROGRAMS) $(WRITE_PROGRAMS) $(PROGRAMS)/writes-go $(SERVERS)
+
+$(PROGRAMS)/tls: GO_BUILD = CGO_ENABLED=0 go build
+$(PROGRAMS)/tls-stripped: GO_BUILD = CGO_ENABLED=0 go build -ldflags='-s -w'
+$(PROGRAMS)/tls-pie: GO_BUILD = CGO_ENABLED=0 go build -buildmode=pie -ldflags='-s -w'
+$(PROGRAMS)/tls-external: GO_BUILD = CGO_ENABLED=1 go build -buildmode=pie -ldflags='-s -w -linkmode=external'
+$(GO_PROGRAMS): test/unit/programs/tls/main.go | setup-servers
+	$(GO_BUILD) -o $@ $<
+
+$(PROGRAMS)/writes-go: test/unit/programs/writes/main.go | setup-servers
+	CGO_ENABLED=0 go build -ldflags='-s -w' -o $@ $<
+
+$(PROGRAMS)/ssl-plt.so: SHAPE = -DNESTED
+$(PROGRAMS)/ssl-got.so: SHAPE = -DNESTED -fno-plt
+$(PROGRAMS)/ssl-direct.so: SHAPE = -DNESTED -Wl,-Bsymbolic
+$(PROGRAMS)/ssl-indirect.so: SHAPE = -DINDIRECT
+$(SSL_PROGRAMS): test/unit/programs/ssl.c | setup-build
+	@mkdir -p $(@D)
+	$(CC) -shared -fPIC -O2 -fcf-protection $(SHAPE) $(WARNINGS) -s -o $@ $<
+
+$(PROGRAMS)/writes: PROGRAM_CC = $(CC)
+$(PROGRAMS)/writes-static: PROGRAM_CC = $(CC) -static
+$(PROGRAMS)/writes-musl: PROGRAM_CC = musl-gcc
+$(PROGRAMS)/writes-musl-static: PROGRAM_CC = musl-gcc -static
+$(WRITE_PROGRAMS): test/unit/programs/writes.c | setup-servers
+	@mkdir -p $(@D)
+	$(PROGRAM_CC) -std=gnu17 -D_GNU_SOURCE -pthread -O2 $(WARNINGS) -s -o $@ $<
+
 RUN_UNIT = set -e; for test in $(UNIT_TESTS); do echo "== $$test"; $$test; done
 RUN_E2E = $(AS_ROOT) $(PYTHON) -m pytest $(PYTEST_FLAGS)
 
@@ -165,7 +199,7 @@ lint-javascript: setup-node
 
 lint-go: setup-servers
 	! gofmt -d $(GO_FILES) | grep .
-	CGO_ENABLED=0 go vet $(GO_FILES)
+	set -e; for folder in $(sort $(dir $(GO_FILES))); do CGO_ENABLED=0 go vet $$folder*.go; done
 
 lint-shell: setup-lint
 	shellcheck $(SHELL_FILES)

@@ -21,32 +21,61 @@ static enum flow flow_of(const ZydisDecodedInstruction *info)
     }
 }
 
-bool disassemble(struct disassembler *code, uint64_t address, struct decoded *ret)
+struct text disassembler_peek(struct disassembler *code, uint64_t address)
 {
-    ZydisDecoder decoder;
-
     if (!range_has(code->cached, address) ||
         code->cached.end - address < ZYDIS_MAX_INSTRUCTION_LENGTH) {
         if (!elf_file_offset(code->file, address, PF_X))
-            return false;
+            return TEXT("");
         size_t len = elf_file_read(code->file, address, code->cache, sizeof(code->cache));
         code->cached = (struct address_range){ address, address + len };
     }
+    return (struct text){ (const char *)code->cache + (address - code->cached.start),
+                          code->cached.end - address };
+}
+
+static bool decode(struct disassembler *code, uint64_t address, bool with_operands,
+                   struct decoded *ret)
+{
+    struct text bytes = disassembler_peek(code, address);
+    ZydisDecodedInstruction *info = &ret->info;
+    ZydisDecoder decoder;
+
+    code->effort++;
     ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
-    if (ZYAN_FAILED(ZydisDecoderDecodeFull(&decoder, code->cache + (address - code->cached.start),
-                                           code->cached.end - address, &ret->info, ret->operands)))
+    if (ZYAN_FAILED(
+            with_operands
+                ? ZydisDecoderDecodeFull(&decoder, bytes.ptr, bytes.len, info, ret->operands)
+                : ZydisDecoderDecodeInstruction(&decoder, NULL, bytes.ptr, bytes.len, info)))
         return false;
 
     ret->address = address;
-    ret->next = address + ret->info.length;
-    ret->flow = flow_of(&ret->info);
-    ret->target = ret->slot = 0;
-    if (ret->info.raw.imm[0].is_relative)
-        ret->target = ret->next + (uint64_t)ret->info.raw.imm[0].value.s;
-    else if ((ret->flow == FLOW_CALL || ret->flow == FLOW_JUMP) &&
-             operand_is_based_on(&ret->operands[0], ZYDIS_REGISTER_RIP))
+    ret->next = address + info->length;
+    ret->flow = flow_of(info);
+    ret->target = info->raw.imm[0].is_relative ? ret->next + info->raw.imm[0].value.u : 0;
+    ret->slot = 0;
+    return true;
+}
+
+bool disassemble_flow(struct disassembler *code, uint64_t address, struct decoded *ret)
+{
+    return decode(code, address, false, ret);
+}
+
+bool disassemble(struct disassembler *code, uint64_t address, struct decoded *ret)
+{
+    if (!decode(code, address, true, ret))
+        return false;
+    if ((ret->flow == FLOW_CALL || ret->flow == FLOW_JUMP) &&
+        operand_is_based_on(&ret->operands[0], ZYDIS_REGISTER_RIP))
         ret->slot = ret->next + (uint64_t)ret->operands[0].mem.disp.value;
     return true;
+}
+
+bool disassemble_first(struct disassembler *code, uint64_t function, struct decoded *ret)
+{
+    return disassemble(code, function, ret) &&
+           (ret->info.mnemonic != ZYDIS_MNEMONIC_ENDBR64 || disassemble(code, ret->next, ret));
 }
 
 ZydisRegister whole_register(ZydisRegister part)

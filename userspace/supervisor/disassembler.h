@@ -3,6 +3,7 @@
 
 #include <Zydis/Zydis.h>
 
+#include "base/text.h"
 #include "supervisor/elf_file.h"
 
 /* Needs only `file` to be set. */
@@ -10,6 +11,7 @@ struct disassembler {
     const struct elf_file *file;
     struct address_range cached;
     uint8_t cache[4 * KIB];
+    size_t effort; /* instructions decoded, or work worth as much, for callers that limit it */
 };
 
 enum flow {
@@ -30,8 +32,18 @@ struct decoded {
     ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
 };
 
+/* The bytes from `address` on: enough for an instruction, unless the code ends. Valid until the
+ * next call on `code`. */
+struct text disassembler_peek(struct disassembler *code, uint64_t address);
+
 /* False unless there is an instruction at `address`, in an executable segment. */
 bool disassemble(struct disassembler *code, uint64_t address, struct decoded *ret);
+
+/* Faster: leaves out `operands` and `slot`. */
+bool disassemble_flow(struct disassembler *code, uint64_t address, struct decoded *ret);
+
+/* Of a function, past an `endbr64`, which newer kernels do not probe. */
+bool disassemble_first(struct disassembler *code, uint64_t function, struct decoded *ret);
 
 /* The 64-bit register that `part` belongs to. */
 ZydisRegister whole_register(ZydisRegister part);

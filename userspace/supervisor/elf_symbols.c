@@ -23,7 +23,7 @@ static int find_in_table(const struct elf_file *file, uint32_t type, const char 
     int r = load_section(file, table, &symbols);
     if (r == 0)
         r = load_section(file, string_table, &strings);
-    if (r < 0)
+    if (r != 0)
         return r;
 
     for (size_t i = 0; i < table->sh_size / sizeof(*symbols); i++) {

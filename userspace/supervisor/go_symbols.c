@@ -162,7 +162,7 @@ int go_symbols_find(const struct elf_file *file, const char *const names[], size
                   &records);
     if (r == 0)
         r = load_part(&table, header->names, strings_size, &strings);
-    if (r < 0)
+    if (r != 0)
         return r;
 
     for (size_t i = 0; i < header->function_count; i++) {

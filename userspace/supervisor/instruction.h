@@ -1,4 +1,4 @@
-/* All that the supervisor knows about the processor: x86-64. */
+/* Where one x86-64 instruction can lead. */
 #pragma once
 
 #include "base/text.h"

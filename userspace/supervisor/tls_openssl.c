@@ -30,12 +30,6 @@ struct openssl {
     size_t slot_count;
 };
 
-static bool first_instruction(struct disassembler *code, uint64_t function, struct decoded *ret)
-{
-    return disassemble(code, function, ret) &&
-           (ret->info.mnemonic != ZYDIS_MNEMONIC_ENDBR64 || disassemble(code, ret->next, ret));
-}
-
 static int note_slot(uint64_t slot, uint64_t target, void *context)
 {
     struct openssl *ssl = context;
@@ -56,7 +50,7 @@ static bool calls_transfer(struct openssl *ssl, const struct decoded *call)
     struct decoded stub;
     uint64_t slot = call->slot;
 
-    if (call->target && first_instruction(ssl->code, call->target, &stub) && stub.flow == FLOW_JUMP)
+    if (call->target && disassemble_first(ssl->code, call->target, &stub) && stub.flow == FLOW_JUMP)
         slot = stub.slot;
     for (size_t i = 0; i < ssl->slot_count; i++)
         if (ssl->slots[i] == slot)
@@ -103,7 +97,7 @@ static const char *find_probes(struct openssl *ssl, struct tls_library *library)
         struct decoded first;
         if (!ssl->ranges[id].start)
             continue;
-        if (!first_instruction(ssl->code, ssl->ranges[id].start, &first) ||
+        if (!disassemble_first(ssl->code, ssl->ranges[id].start, &first) ||
             !decoded_can_be_probed(&first))
             return "the start of an SSL function cannot be probed";
         library->functions[id].entry = elf_file_offset(ssl->code->file, first.address, PF_X);
