@@ -9,7 +9,7 @@
 #define TS_COMPAT 2
 
 struct pt_regs {
-    unsigned long di, si, dx, r10, ax, orig_ax, ip, sp;
+    unsigned long di, si, dx, r10, r14, ax, bx, cx, orig_ax, ip, sp;
 } __attribute__((preserve_access_index));
 
 #define SYSCALL_NUMBER(regs) ((regs)->orig_ax)
@@ -21,6 +21,19 @@ struct pt_regs {
 #define INSTRUCTION_POINTER(regs) ((regs)->ip)
 #define STACK_POINTER(regs) ((regs)->sp)
 
+/* At a function's entry and return: in C, and in Go, whose ABI is its own. */
+#define C_ARG1(regs) ((regs)->di)
+#define C_ARG2(regs) ((regs)->si)
+#define C_ARG3(regs) ((regs)->dx)
+#define C_ARG4(regs) ((regs)->cx)
+#define C_RESULT(regs) ((regs)->ax)
+#define GO_ARG1(regs) ((regs)->ax)
+#define GO_ARG2(regs) ((regs)->bx)
+#define GO_ARG3(regs) ((regs)->cx)
+#define GO_RESULT(regs) ((regs)->ax)
+#define GOROUTINE(regs) ((regs)->r14)
+#define GO_SPILLED_ARG(regs, n) (STACK_POINTER(regs) + 8ULL * (n))
+
 /* Syscall numbers mean something else in a 32-bit call. Its brk is our recvfrom, so we do notice
  * such programs. */
 static __always_inline bool in_32_bit_syscall(void)
@@ -28,11 +41,17 @@ static __always_inline bool in_32_bit_syscall(void)
     return bpf_get_current_task_btf()->thread_info.status & TS_COMPAT;
 }
 
+/* 0 if it cannot be read. */
+static __always_inline __u64 user_word(__u64 address)
+{
+    __u64 word = 0;
+
+    bpf_probe_read_user(&word, sizeof(word), (void *)address);
+    return word;
+}
+
 /* Where a return instruction would go. */
 static __always_inline __u64 return_address(const struct pt_regs *regs)
 {
-    __u64 address = 0;
-
-    bpf_probe_read_user(&address, sizeof(address), (void *)STACK_POINTER(regs));
-    return address;
+    return user_word(STACK_POINTER(regs));
 }

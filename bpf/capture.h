@@ -109,6 +109,21 @@ static __always_inline void cursor_advance(struct cursor *cursor, __u64 len)
     cursor->left -= len;
 }
 
+/* The first two, the first lowest. The second is 0 if there is none. */
+static __always_inline __u16 first_bytes(const struct user_buffer *buffer)
+{
+    struct cursor cursor;
+    __u16 bytes = 0;
+
+    cursor_start(&cursor, buffer);
+    cursor_next_segment(&cursor);
+    if (cursor.segment_left > 1)
+        bpf_probe_read_user(&bytes, 2, (void *)cursor.address);
+    else
+        bpf_probe_read_user(&bytes, 1, (void *)cursor.address);
+    return bytes;
+}
+
 static __always_inline __u64 wakeup_for(const struct event *event, __u64 ring_used)
 {
     struct board *shared = singleton(&board);

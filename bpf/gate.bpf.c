@@ -2,6 +2,7 @@
 /* The entry points of the gate's probes. docs/design.md follows a call through them. */
 #include "holes.h"
 #include "reads.h"
+#include "tls.h"
 #include "writes.h"
 
 char LICENSE[] SEC("license") = "GPL";
@@ -13,6 +14,8 @@ int on_sys_enter(__u64 *arguments)
 {
     enum layout layout = write_layout(arguments[1]);
 
+    if (arguments[1] == __NR_close)
+        note_close(SYSCALL_ARG1((struct pt_regs *)arguments[0]));
     if (layout == LAYOUT_NONE)
         return 0;
     if (is_reply_write())
@@ -38,13 +41,17 @@ int on_sys_exit(__u64 *arguments)
     }
     if (number == __NR_kill || number == __NR_tgkill)
         note_mirrored_stop();
+    if ((number == __NR_accept || number == __NR_accept4) && result >= 0)
+        note_accept(result);
+    if (number == __NR_listen && result == 0)
+        note_listen();
     if (result <= 0)
         return 0;
     layout = read_layout(number);
     if (layout != LAYOUT_NONE)
         note_read(regs, layout, result);
     else
-        note_other_transfer(regs, number);
+        note_other_transfer(regs, number, result);
     return 0;
 }
 
@@ -58,7 +65,7 @@ int gate(struct pt_regs *regs)
     if (thread && thread->stage == STAGE_NOTED && STACK_POINTER(regs) == thread->stack_pointer &&
         (int)SYSCALL_ARG1(regs) == thread->fd && SYSCALL_ARG2(regs) == thread->second_argument &&
         (long)SYSCALL_RESULT(regs) >= (long)thread->buffer.len)
-        hold_read(thread);
+        hold_read(thread, true);
     return 0;
 }
 
@@ -69,9 +76,47 @@ int confirm(UNUSED struct pt_regs *regs)
     struct thread *thread = find_thread();
 
     if (thread && thread->stage == STAGE_PARKED) {
-        wait_for_verdict(thread, thread->in.deadline_ns);
-        end_hold(thread);
+        struct wait wait = wait_of(thread);
+        thread->stage = STAGE_IDLE;
+        end_hold(&wait);
     }
+    return 0;
+}
+
+/* At the entries and the return instructions of the TLS library's functions. */
+
+SEC("uprobe.s")
+int ssl_entry(struct pt_regs *regs)
+{
+    note_ssl_entry(regs, bpf_get_attach_cookie(regs));
+    return 0;
+}
+
+SEC("uprobe.s")
+int ssl_return(struct pt_regs *regs)
+{
+    note_ssl_return(regs, bpf_get_attach_cookie(regs));
+    return 0;
+}
+
+SEC("uprobe.s")
+int go_entry(struct pt_regs *regs)
+{
+    note_go_entry(regs, bpf_get_attach_cookie(regs));
+    return 0;
+}
+
+SEC("uprobe.s")
+int go_return(struct pt_regs *regs)
+{
+    note_go_return(regs);
+    return 0;
+}
+
+SEC("uprobe.s")
+int go_confirm(struct pt_regs *regs)
+{
+    confirm_goroutine(regs);
     return 0;
 }
 
@@ -93,6 +138,7 @@ int on_fork(__u64 *arguments)
         return 0;
     struct process child = *parent;
     child.tracked = child.leader_gone = false;
+    child.host = 0;
     child.screening = SCREENING_DUE;
     if (!enrol(visible_id(task), &child))
         count_loss(LOSS_TABLE_FULL);
@@ -107,7 +153,7 @@ static __always_inline void forget_thread(__u32 key)
 
     bool killed = bpf_get_current_task_btf()->signal->group_exit_code & 0x7f;
     if (thread->stage == STAGE_PARKED)
-        free_slot(thread);
+        free_slot(thread->in.event.ticket);
     else if (thread->stage == STAGE_NOTED && !killed && !disarmed)
         lose_read(thread->in.event.stream, LOSS_ESCAPED);
     end_counted_write(thread);
@@ -131,7 +177,8 @@ int on_exec(__u64 *arguments)
         return 0;
     process->stdin_at_exec = file_id_of(input);
     process->stdout_at_exec = file_id_of(inode_of(1));
-    process->image = new_image();
+    renew_image(process);
+    put_stream(__sync_lock_test_and_set(&process->host, 0));
     process->screening = SCREENING_DUE;
     process->leader_gone = false;
     if (process->tracked &&
@@ -159,7 +206,7 @@ int on_task_exit(UNUSED __u64 *arguments)
     } else if (task->pid == task->tgid || process->leader_gone) {
         /* A uprobe fires only while the thread that it was attached through lives. */
         process->leader_gone = true;
-        process->image = new_image();
+        renew_image(process);
     }
     return 0;
 }
@@ -184,7 +231,7 @@ static __always_inline __u32 open_stream(int in_fd, int out_fd, __u32 root_pid, 
         .awake = true,
         .settled = true,
     };
-    return add_stream(&stream);
+    return add_stream(&stream, 0);
 }
 
 static __always_inline bool set_plan(__u32 id, enum plan plan, bool settled)
@@ -216,7 +263,7 @@ int command(__u64 *arguments)
     case COMMAND_OPEN:
         return open_stream(a, b, c, d);
     case COMMAND_ENROL:
-        return enrol(a, &(struct process){ .stream = b, .named = true, .tracked = c });
+        return enrol(a, &(struct process){ .stream = b, .root_pid = d, .tracked = c });
     case COMMAND_EXPECT:
         return enrol(a, &(struct process){ .screening = SCREENING_CANDIDATE });
     case COMMAND_FORGET:
@@ -227,6 +274,12 @@ int command(__u64 *arguments)
         return true;
     case COMMAND_PLAN:
         return set_plan(a, b, c);
+    case COMMAND_TLS:
+        return set_tls_state(a, b, c, d);
+    case COMMAND_SWEEP:
+        bpf_for_each_map_elem(&connections, sweep_connection, NULL, 0);
+        bpf_for_each_map_elem(&goroutines, sweep_goroutine, NULL, 0);
+        return true;
     default:
         return false;
     }

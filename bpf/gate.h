@@ -10,7 +10,15 @@
 #define GATE_SLOTS 1024U
 #define GATE_STREAMS 8192U
 #define GATE_PROCESSES 16384U
+#define GATE_CONNECTIONS 65536U
 #define GATE_NEEDLES 32U
+#define GATE_ADVICE 4096U
+
+/* An id's top bits say what it names. A host is the stream that stands for all the connections of
+ * one process; it has a plan, but no bytes of its own. */
+#define ID_HOST (1U << 30)
+#define ID_CONNECTION (1U << 31)
+#define ID_NUMBER(count) ((count) % (ID_HOST - 1) + 1)
 
 /* A hold that nobody answers ends after this long, and its read passes unjudged. */
 #define GATE_MAX_HOLD_NS 5000000000ULL
@@ -20,14 +28,16 @@
 enum event_kind {
     EVENT_READ,
     EVENT_WROTE,
-    EVENT_CLOSED,    /* the stream's last process has exited */
+    EVENT_CLOSED,    /* the stream's last process has exited, or the connection was closed */
     EVENT_UNCOVERED, /* `flags` is an enum uncovered */
+    EVENT_OPENED,    /* a struct opening follows; sent before a connection's first read */
 };
 
 enum event_flags {
     EVENT_HELD = 1 << 0,
     EVENT_PEEKED = 1 << 1,     /* MSG_PEEK: the same bytes will be read again */
     EVENT_OVERTAKING = 1 << 2, /* a write was under way, whose event may follow this one */
+    EVENT_CIPHERTEXT = 1 << 3, /* TLS, of which we will never see the plaintext */
 };
 
 enum uncovered {
@@ -36,6 +46,8 @@ enum uncovered {
     UNCOVERED_32_BIT,
     UNCOVERED_SITE,   /* no probe can be placed after this read */
     UNCOVERED_OUTPUT, /* stdout is written by splice, io_uring or the like */
+    UNCOVERED_SOCKET, /* a connection is read by splice, io_uring or the like */
+    UNCOVERED_TLS_CALL, /* a read of plaintext began before its probes were there */
     UNCOVERED_KINDS,
 };
 
@@ -43,6 +55,7 @@ enum uncovered {
 struct event {
     __u64 ticket; /* names the read or write, and a hold's slot */
     __u64 time_ns;
+    __u64 position; /* on a connection: how many bytes came before, in this direction */
     __u32 stream;
     __u32 pid;
     __u32 total_len;
@@ -52,7 +65,30 @@ struct event {
     __u32 kind;
     __u32 flags;
 };
-_Static_assert(sizeof(struct event) == 48, "event layout changed");
+_Static_assert(sizeof(struct event) == 56, "event layout changed");
+
+enum socket_family {
+    SOCKET_UNKNOWN,
+    SOCKET_IP,
+    SOCKET_UNIX,
+};
+
+struct opening {
+    __u64 place; /* with the port, names the listener */
+    __u8 address[16];
+    __u8 local_address[16];
+    __u32 host;
+    __u32 acceptor; /* the host that accepted it, or 0 */
+    __u32 root_pid; /* as in struct stream */
+    __u32 uid;
+    __u16 port;
+    __u16 local_port;
+    __u8 family;
+    __u8 tls;
+    __u8 fresh; /* we have seen it from its first byte */
+    __u8 padding;
+    char path[112];
+};
 
 /* A verdict word is a ticket and one of these, so that a late answer cannot reach a later hold. */
 enum slot_state {
@@ -83,12 +119,24 @@ enum loss {
     LOSS_KINDS,
 };
 
+/* What the engine has found out about a connection. An entry may give way to another's at any time,
+ * and then more is captured than need be. */
+struct advice {
+    __u64 read_from;  /* bytes before these positions are of no interest */
+    __u64 write_from;
+    __u32 connection; /* cleared first and written last */
+    __u32 hold;       /* it carries MCP */
+};
+#define ADVICE_OF(id) ((id) % GATE_ADVICE)
+#define ADVICE_NEVER (~0ULL)
+
 /* The only memory of the probes that the engine can write. */
 struct board {
     __u64 verdicts[GATE_SLOTS];
     __u64 losses[LOSS_KINDS];
     __u32 napping; /* the engine will look again shortly: wake it only for a hold */
-    __u32 padding;
+    __u32 era;     /* the engine raises it to be told of each connection again */
+    struct advice advice[GATE_ADVICE];
 };
 
 /* The supervisor's side: everything below. */
@@ -123,7 +171,7 @@ struct file_id {
 
 enum plan {
     PLAN_WATCH,
-    PLAN_HOLD_AFTER_ANSWER,
+    PLAN_HOLD_AFTER_ANSWER, /* for a host: each connection from its first MCP request */
     PLAN_HOLD,
     PLAN_DISMISS, /* not a server, until it writes something like an answer */
 };
@@ -157,12 +205,35 @@ struct process {
     struct file_id stdin_at_exec;
     struct file_id stdout_at_exec;
     __u32 stream;
-    __u8 named;     /* by `run` or --pid, or descended from such a process */
+    __u32 host;     /* 0 until it has a connection */
+    __u32 root_pid; /* the process that `run` or --pid named, if it is that or its descendant */
+    __u32 tls;      /* enum tls_state */
     __u8 tracked;   /* the supervisor wants to hear of its exec and exit */
     __u8 screening; /* enum screening */
     __u8 leader_gone;
+    __u8 outside;     /* it has been moved out of scope */
+    __u8 tls_witness; /* the probed library has been seen to serve a client */
+    __u8 padding[3];
 };
-_Static_assert(sizeof(struct process) == 48, "process layout changed");
+_Static_assert(sizeof(struct process) == 64, "process layout changed");
+
+enum tls_state {
+    TLS_UNSEEN,
+    TLS_ASKED,
+    TLS_PROBED,
+    TLS_UNREADABLE,
+};
+
+/* A TLS probe's cookie is one of these, and above it where an SSL object says that it serves. */
+enum tls_hook {
+    HOOK_READ = 1 << 0,
+    HOOK_WRITE = 1 << 1,
+    HOOK_HELLO = 1 << 2,
+    HOOK_CLOSE = 1 << 3,
+    HOOK_PEEKS = 1 << 4,
+    HOOK_COUNTS_APART = 1 << 5, /* the length comes back through the fourth argument */
+};
+#define HOOK_COOKIE(hook, server_flag_offset) ((__u64)(server_flag_offset) << 8 | (hook))
 
 enum screening {
     SCREENING_DUE,
@@ -183,12 +254,20 @@ enum site_flags {
 };
 
 enum notice_kind {
-    NOTICE_CONTACT, /* stopped after a read at an address with no probe */
+    NOTICE_CONTACT, /* probes are missing */
     NOTICE_RESUME,  /* parked just as its verdict came */
     NOTICE_MIRROR,  /* a launcher has stopped itself because we stopped its child */
     NOTICE_EXEC,
     NOTICE_EXIT,
     NOTICE_CLOSED,
+};
+
+enum contact_kind {
+    CONTACT_READ,      /* after a read, at `address` */
+    CONTACT_TLS,       /* in the TLS library */
+    CONTACT_TLS_EARLY, /* likewise, if there is one yet */
+    CONTACT_CALLER,    /* where a read of plaintext returns to */
+    CONTACT_GO_CALLER,
 };
 
 struct notice {
@@ -200,7 +279,8 @@ struct notice {
     __u32 tid; /* a live thread to attach through: the leader, unless that has exited */
     __u32 stream;
     __u32 mid_line;
-    __u32 padding;
+    __u16 contact; /* enum contact_kind */
+    __u16 stopped; /* until the probes are there */
 };
 _Static_assert(sizeof(struct notice) == 48, "notice layout changed");
 
@@ -231,6 +311,8 @@ struct gate_settings {
     __u64 spin_ns;
     __u32 may_hold;     /* if not, no process is ever stopped, whatever the engine asks */
     __u32 default_plan; /* of a stream found by its traffic */
+    __u32 named_plan;   /* of a named process's host */
+    __u32 padding;
 };
 
 /* The supervisor runs these in the kernel, where they are atomic with respect to the probes. */
@@ -238,11 +320,13 @@ enum command {
     COMMAND_CALIBRATE,
     COMMAND_DESCRIBE, /* fd; the result is in `described` */
     COMMAND_OPEN,     /* stdin fd, stdout fd, root pid, plan; returns a stream with one user */
-    COMMAND_ENROL,    /* pid, stream, tracked */
+    COMMAND_ENROL,    /* pid, stream, tracked, root pid */
     COMMAND_EXPECT,   /* pid: a known server, to be held from its next request if it is in scope */
     COMMAND_FORGET,   /* pid */
     COMMAND_PUT,      /* stream: drops the user that COMMAND_OPEN made */
     COMMAND_PLAN,     /* stream, plan, settled */
+    COMMAND_TLS,      /* pid, image, enum tls_state, whether to do without a witness */
+    COMMAND_SWEEP,    /* forgets what dead processes have left */
 };
 
 /* A write by the supervisor that happens only between two of the server's lines. The probe on its

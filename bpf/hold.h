@@ -57,12 +57,11 @@ static __always_inline bool claim_slot(struct thread *thread)
 }
 
 /* Returns whether the engine had answered. */
-static __always_inline bool free_slot(struct thread *thread)
+static __always_inline bool free_slot(__u64 ticket)
 {
-    __u64 ticket = thread->in.event.ticket, *word = verdict_word(ticket);
+    __u64 *word = verdict_word(ticket);
     struct hold *hold = hold_of(ticket);
 
-    thread->stage = STAGE_IDLE;
     if (!hold || !word)
         return false;
     WRITE_ONCE(hold->deadline_ns, 0);
@@ -121,12 +120,6 @@ static __always_inline bool emit_all_or_wait(struct capture *capture)
     return !capture->cursor.left;
 }
 
-struct wait {
-    __u64 ticket;
-    __u64 until_ns;
-    __u64 address;
-};
-
 static long wait_turn(UNUSED __u32 turn, struct wait *wait)
 {
     __u64 *word = verdict_word(wait->ticket);
@@ -142,9 +135,15 @@ static long wait_round(UNUSED __u32 round, struct wait *wait)
     return bpf_loop(LOOP_LIMIT, wait_turn, wait, 0) < LOOP_LIMIT;
 }
 
-static __always_inline void wait_for_verdict(const struct thread *thread, __u64 until_ns)
+static __always_inline struct wait wait_of(const struct thread *thread)
 {
-    struct wait wait = { thread->in.event.ticket, until_ns, thread->buffer.address };
+    const struct event *event = &thread->in.event;
+    return (struct wait){ event->ticket, thread->in.deadline_ns, thread->buffer.address,
+                          event->stream, event->pid };
+}
+
+static __always_inline void wait_for_verdict(struct wait wait)
+{
     bpf_loop(LOOP_LIMIT, wait_round, &wait, 0);
 }
 
@@ -199,25 +198,25 @@ static __always_inline bool stop_self(void)
 }
 
 /* The slot says PARKED only once the stop is queued, so no SIGCONT can come too early. */
-static __always_inline void park(struct thread *thread)
+static __always_inline void park(const struct wait *wait)
 {
-    __u64 ticket = thread->in.event.ticket;
-
-    thread->stage = STAGE_PARKED;
-    if (!stop_self() || advance_slot(ticket, SLOT_PARKING, SLOT_PARKED))
+    if (!stop_self() || advance_slot(wait->ticket, SLOT_PARKING, SLOT_PARKED))
         return;
     /* Only the supervisor knows whether another thread needs the process to stay stopped. */
-    if (!notify(&(struct notice){ .kind = NOTICE_RESUME, .pid = thread->in.event.pid }))
+    if (!notify(&(struct notice){ .kind = NOTICE_RESUME, .pid = wait->pid }))
         signal_self(SIGCONT);
 }
 
-static __always_inline void end_hold(struct thread *thread)
+/* Waits for as long as it takes. */
+static __always_inline void end_hold(const struct wait *wait)
 {
-    if (!free_slot(thread) && !disarmed && !is_dying())
-        lose_read(thread->in.event.stream, LOSS_EXPIRED);
+    wait_for_verdict(*wait);
+    if (!free_slot(wait->ticket) && !disarmed && !is_dying())
+        lose_read(wait->stream, LOSS_EXPIRED);
 }
 
-static __always_inline void hold_read(struct thread *thread)
+/* Sends the read to the engine. If that makes a hold, follow with park() or end_hold(). */
+static __always_inline bool begin_hold(struct thread *thread)
 {
     struct capture *capture = &thread->in;
 
@@ -227,16 +226,33 @@ static __always_inline void hold_read(struct thread *thread)
         count_loss(LOSS_UNHELD);
         if (!emit_all(capture))
             lose_read(capture->event.stream, LOSS_READ);
-        return;
+        return false;
     }
-    if (!emit_all_or_wait(capture)) {
-        free_slot(thread);
-        lose_read(capture->event.stream, LOSS_READ);
+    if (emit_all_or_wait(capture))
+        return true;
+    free_slot(capture->event.ticket);
+    lose_read(capture->event.stream, LOSS_READ);
+    return false;
+}
+
+/* Spins for a moment. True if the verdict is still out, and the slot now expects park(). */
+static __always_inline bool outlasts_spin(struct wait wait)
+{
+    wait.until_ns = bpf_ktime_get_ns() + settings.spin_ns;
+    wait_for_verdict(wait);
+    return !disarmed && advance_slot(wait.ticket, SLOT_WAITING, SLOT_PARKING);
+}
+
+/* `may_park` says that the confirming probe is in place. */
+static __always_inline void hold_read(struct thread *thread, bool may_park)
+{
+    if (!begin_hold(thread))
         return;
+    struct wait wait = wait_of(thread);
+    if (may_park && outlasts_spin(wait)) {
+        thread->stage = STAGE_PARKED;
+        park(&wait);
+    } else {
+        end_hold(&wait);
     }
-    wait_for_verdict(thread, bpf_ktime_get_ns() + settings.spin_ns);
-    if (!disarmed && advance_slot(capture->event.ticket, SLOT_WAITING, SLOT_PARKING))
-        park(thread);
-    else
-        end_hold(thread);
 }

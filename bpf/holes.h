@@ -11,6 +11,10 @@ static __always_inline void note_uncovered(int source, int destination, enum unc
     __u32 pid = current_pid();
     struct process *process = bpf_map_lookup_elem(&processes, &pid);
 
+    if (in_scope(process) && is_accepted(inode_of(source))) {
+        process = find_or_add_host(pid);
+        report_uncovered(pid, process ? process->host : 0, UNCOVERED_SOCKET);
+    }
     if (!process)
         return;
     if (input_stream(process, source))
@@ -20,7 +24,7 @@ static __always_inline void note_uncovered(int source, int destination, enum unc
 }
 
 /* For a syscall that moved some bytes, and is none of the reads and writes that we capture. */
-static __always_inline void note_other_transfer(const struct pt_regs *regs, long number)
+static __always_inline void note_other_transfer(const struct pt_regs *regs, long number, long len)
 {
     int source = -1, destination = -1;
 
@@ -48,5 +52,7 @@ static __always_inline void note_other_transfer(const struct pt_regs *regs, long
     default:
         return;
     }
+    if (number == __NR_sendfile || number == __NR_splice)
+        skip_socket_write(destination, len);
     note_uncovered(source, destination, UNCOVERED_SYSCALL);
 }

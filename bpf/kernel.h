@@ -15,6 +15,10 @@
 #define STDERR_FILENO 2
 #define EBUSY 16
 #define MSG_PEEK 2
+#define AF_UNIX 1
+#define AF_INET 2
+#define AF_INET6 10
+#define SOCK_STREAM 1
 #define S_IFMT 0170000
 #define S_IFSOCK 0140000
 #define S_IFIFO 0010000
@@ -100,6 +104,62 @@ struct signal_struct {
     atomic_t live;
     int group_exit_code;
     struct sigpending shared_pending;
+};
+
+struct in6_addr {
+    __u8 bytes[16];
+};
+
+typedef struct {
+    struct net *net;
+} possible_net_t;
+
+struct sock_common {
+    __u32 skc_daddr;
+    __u32 skc_rcv_saddr;
+    __u16 skc_dport;
+    __u16 skc_num;
+    unsigned short skc_family;
+    possible_net_t skc_net;
+    struct in6_addr skc_v6_daddr;
+    struct in6_addr skc_v6_rcv_saddr;
+};
+
+typedef struct {
+    __u32 val;
+} kuid_t;
+
+struct cred {
+    kuid_t euid;
+};
+
+struct sock {
+    struct sock_common __sk_common; /* NOLINT(bugprone-reserved-identifier) */
+    __u32 sk_max_ack_backlog;
+    const struct cred *sk_peer_cred;
+};
+
+struct socket {
+    short type;
+    struct sock *sk;
+};
+
+struct socket_alloc {
+    struct socket socket;
+    struct inode vfs_inode;
+};
+
+typedef struct refcount_struct {
+    atomic_t refs;
+} refcount_t;
+
+struct unix_address {
+    refcount_t refcnt;
+    int len;
+};
+
+struct unix_sock {
+    struct unix_address *addr;
 };
 
 struct thread_info {

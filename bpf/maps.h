@@ -21,12 +21,63 @@ struct capture {
     struct event event;
     struct cursor cursor;
     __u64 deadline_ns;
+    __u64 skip; /* leading bytes that an earlier capture took */
 };
 
 enum stage {
     STAGE_IDLE,
     STAGE_NOTED,  /* a read has returned, and the gate probe is next */
     STAGE_PARKED, /* the confirming probe is next */
+};
+
+/* A hold, as the thread or goroutine that waits for it knows it. */
+struct wait {
+    __u64 ticket;
+    __u64 until_ns;
+    __u64 address; /* of anything in its memory */
+    __u32 stream;
+    __u32 pid;
+};
+
+/* Of a socket: its struct file_id. Of a TLS library's object: its address, and the host. */
+struct connection_key {
+    __u64 object;
+    __u64 owner;
+};
+
+enum connection_kind {
+    CONNECTION_PLAIN,
+    CONNECTION_CIPHER,    /* a socket that carries TLS */
+    CONNECTION_DECRYPTED, /* the plaintext of one */
+};
+
+struct connection {
+    __u64 read_position;
+    __u64 write_position;
+    __u64 read_from; /* as in struct advice */
+    __u64 write_from; /* and raised by what has been captured */
+    struct file_id socket;
+    __s32 fd;  /* of `socket`, or -1 */
+    __u32 id;  /* 0 until the engine is told of it */
+    __u32 era; /* in which it was */
+    __u32 host;
+    __u32 acceptor;
+    __u32 reader_pid;
+    __u8 kind;
+    __u8 fresh;
+    __u8 carries_mcp;
+    __u8 has_written;
+    __u8 shook_hands; /* with the TLS probes in place */
+    __u8 decrypted;   /* its plaintext has a connection of its own */
+    __u8 padding[2];
+};
+
+/* A call into OpenSSL that has yet to return. */
+struct ssl_call {
+    __u64 object;
+    __u64 buffer;
+    __u64 count_address;
+    __u64 stack_pointer;
 };
 
 struct thread {
@@ -40,6 +91,9 @@ struct thread {
     __u32 stage;
     __u32 tid;
     __u32 writing_stream;
+    struct ssl_call ssl;
+    __s32 cipher_fd; /* plus one: the socket that it last read TLS from */
+    __u32 padding;
 };
 
 #define HASH_MAP(name, key_type, value_type, entries)                                              \
@@ -75,6 +129,26 @@ HASH_MAP(sites, struct site_key, __u32, 8192);
 HASH_MAP(threads, __u32, struct thread, 8192); /* by the kernel's own thread id */
 
 struct {
+    __uint(type, BPF_MAP_TYPE_HASH);
+    __uint(map_flags, BPF_F_NO_PREALLOC);
+    __uint(max_entries, GATE_CONNECTIONS);
+    __type(key, struct connection_key);
+    __type(value, struct connection);
+} connections SEC(".maps");
+
+/* Sockets that have been accepted and not yet read, and by which host. Nobody need ever read one,
+ * so the oldest gives way, and then counts as one that was open before us. */
+struct {
+    __uint(type, BPF_MAP_TYPE_LRU_HASH);
+    __uint(max_entries, 8192);
+    __type(key, struct connection_key);
+    __type(value, __u32);
+} accepted SEC(".maps");
+
+/* Parked in Go's TLS, by address and host: a goroutine can go on in another thread. */
+HASH_MAP(goroutines, struct connection_key, struct wait, GATE_SLOTS);
+
+struct {
     __uint(type, BPF_MAP_TYPE_CGROUP_ARRAY);
     __uint(max_entries, GATE_CGROUPS);
     __type(key, __u32);
@@ -97,6 +171,7 @@ __u32 pid_level;
 __u64 pid_namespace;
 __u32 disarmed; /* the supervisor is leaving or dead: hold nothing, stop nobody */
 __u32 last_stream;
+__u32 last_connection;
 __u64 last_image;
 __u64 last_ticket;
 struct file_id described;

@@ -43,7 +43,7 @@ static __always_inline bool in_wide_scope(void)
 /* Asked each time, since a process can be moved out of a cgroup. */
 static __always_inline bool in_scope(const struct process *process)
 {
-    return (process && process->named) || in_wide_scope();
+    return (process && process->root_pid) || in_wide_scope();
 }
 
 static __always_inline struct inode *inode_of(__u32 fd)
@@ -73,9 +73,22 @@ static __always_inline bool is_pipe_or_socket(struct inode *inode)
     return type == S_IFIFO || type == S_IFSOCK;
 }
 
+static __always_inline bool is_socket(struct inode *inode)
+{
+    return inode && (BPF_CORE_READ(inode, i_mode) & S_IFMT) == S_IFSOCK;
+}
+
 static __always_inline __u64 new_image(void)
 {
     return __sync_fetch_and_add(&last_image, 1) + 1;
+}
+
+/* Its uprobes are gone. */
+static __always_inline void renew_image(struct process *process)
+{
+    process->image = new_image();
+    process->tls = TLS_UNSEEN;
+    process->tls_witness = false;
 }
 
 static __always_inline struct process *add_process(__u32 pid)
@@ -90,12 +103,12 @@ static __always_inline struct process *add_process(__u32 pid)
 }
 
 /* Returns the new stream's id, or 0. */
-static __always_inline __u32 add_stream(struct stream *stream)
+static __always_inline __u32 add_stream(struct stream *stream, __u32 tag)
 {
-    __u32 id = __sync_fetch_and_add(&last_stream, 1) + 1;
+    __u32 id = tag | ID_NUMBER(__sync_fetch_and_add(&last_stream, 1));
 
     stream->users = 1;
-    if (id && bpf_map_update_elem(&streams, &id, stream, BPF_NOEXIST) == 0)
+    if (bpf_map_update_elem(&streams, &id, stream, BPF_NOEXIST) == 0)
         return id;
     count_loss(LOSS_TABLE_FULL);
     return 0;
@@ -128,7 +141,7 @@ static __always_inline bool enrol(__u32 pid, struct process *process)
         __sync_fetch_and_add(&stream->users, 1);
     else
         process->stream = 0;
-    process->image = new_image();
+    renew_image(process);
     if (bpf_map_update_elem(&processes, &pid, process, BPF_NOEXIST) == 0)
         return true;
     put_stream(process->stream);
@@ -141,7 +154,7 @@ static __always_inline void forget(__u32 pid)
     if (!process)
         return;
 
-    __u32 stream = process->stream;
+    __u32 stream = process->stream, host = process->host;
     bool tracked = process->tracked;
     /* Two threads can both see themselves as the last; only one deletes the entry. */
     if (bpf_map_delete_elem(&processes, &pid))
@@ -149,6 +162,7 @@ static __always_inline void forget(__u32 pid)
     if (tracked && !notify(&(struct notice){ .kind = NOTICE_EXIT, .pid = pid }))
         count_loss(LOSS_NOTICE);
     put_stream(stream);
+    put_stream(host);
 }
 
 static __always_inline bool is_held(const struct stream *stream)
@@ -185,7 +199,7 @@ static __noinline void discover(__u32 pid, struct inode *inode)
         inherited->reader_pid != pid && inherited->out.inode == found.out.inode)
         return;
 
-    __u32 id = add_stream(&found);
+    __u32 id = add_stream(&found, 0);
     if (!id)
         return;
     bool won = __sync_val_compare_and_swap(&process->stream, inherited_id, id) == inherited_id;

@@ -24,6 +24,8 @@ enum sighting {
     SAW_LEADING_ID = 1 << 4,
     SAW_NEEDLE = 1 << 5,
     SAW_TOO_MUCH = 1 << 6, /* some of it went unread */
+    SAW_MCP = 1 << 7,      /* the name of a method that MCP has */
+    SAW_EVENTS = 1 << 8,   /* text/event-stream */
 };
 
 enum subject {
@@ -45,8 +47,18 @@ struct sniffer {
     __u8 block[BLOCK_BYTES];
 };
 
-/* Only tracepoints use it, and they are not preempted. */
+/* Tracepoints are not preempted. A TLS probe that is may guess wrongly, which the engine mends. */
 SINGLETON(sniffers, BPF_MAP_TYPE_PERCPU_ARRAY, struct sniffer, 0);
+
+static __always_inline bool is_part_of_mcp_method(__u64 window)
+{
+    return window == WORD('t', 'o', 'o', 'l', 's', '/', 'c', 'a') ||
+           window == WORD('t', 'o', 'o', 'l', 's', '/', 'l', 'i') ||
+           window == WORD('"', 'i', 'n', 'i', 't', 'i', 'a', 'l') ||
+           window == WORD('c', 'e', 's', '/', 'r', 'e', 'a', 'd') ||
+           window == WORD('m', 'p', 't', 's', '/', 'g', 'e', 't') ||
+           window == WORD('v', 'e', 'r', '/', 'd', 'i', 's', 'c');
+}
 
 static long sniff_traffic_byte(__u32 index, struct sniffer **context)
 {
@@ -69,6 +81,10 @@ static long sniff_traffic_byte(__u32 index, struct sniffer **context)
               window == WORD('"', 'e', 'r', 'r', 'o', 'r', '"', ':')) &&
              !(sniffer->sightings & SAW_METHOD))
         sniffer->sightings |= SAW_OUTCOME;
+    else if (is_part_of_mcp_method(window))
+        sniffer->sightings |= SAW_MCP;
+    else if (window == WORD('t', '-', 's', 't', 'r', 'e', 'a', 'm'))
+        sniffer->sightings |= SAW_EVENTS;
     return 0;
 }
 
@@ -233,12 +249,8 @@ static __always_inline void sniff_read(struct process *process, struct stream *s
 static __always_inline void sniff_write(struct stream *stream, const struct user_buffer *buffer)
 {
     const __u32 answer = SAW_JSONRPC | SAW_OUTCOME;
-    struct cursor cursor;
-    char first = 0;
+    __u8 first = first_bytes(buffer);
 
-    cursor_start(&cursor, buffer);
-    cursor_next_segment(&cursor);
-    bpf_probe_read_user(&first, 1, (void *)cursor.address);
     if (first != '{' && first != '[')
         return;
 

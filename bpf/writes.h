@@ -3,8 +3,7 @@
  * which is when the supervisor may slip in the answer to a refused call. */
 #pragma once
 
-#include "capture.h"
-#include "sniff.h"
+#include "sockets.h"
 
 /* The supervisor's write does not block, so this is reached only if it is preempted. */
 #define REPLY_PATIENCE_NS 500000
@@ -73,6 +72,7 @@ static __always_inline void begin_write(const struct pt_regs *regs, enum layout 
     struct stream *stream = output_stream(process, SYSCALL_ARG1(regs));
     if (!stream) {
         note_relaying(process, pid, SYSCALL_ARG1(regs));
+        begin_socket_write(process, regs, layout);
         return;
     }
 
@@ -132,6 +132,8 @@ static __always_inline void end_write(const struct pt_regs *regs, enum layout la
 {
     __u32 pid = current_pid(), fd = SYSCALL_ARG1(regs);
     struct process *process = bpf_map_lookup_elem(&processes, &pid);
+    if (process && len > 0)
+        end_socket_write(process, regs, layout, len);
     if (!process || !process->stream)
         return;
 

@@ -30,9 +30,13 @@ static const struct gap uncovered[] = {
                             "stdin is read by splice, sendfile, pread or the like" },
     [UNCOVERED_IO_URING] = { "uncovered.io_uring", "stdin is read through io_uring" },
     [UNCOVERED_32_BIT] = { "uncovered.32_bit", "a 32-bit program shares the stream" },
-    [UNCOVERED_SITE] = { "uncovered.site", "no probe can be placed where stdin is read" },
+    [UNCOVERED_SITE] = { "uncovered.site", "no probe can be placed where requests are read" },
     [UNCOVERED_OUTPUT] = { "uncovered.output", "stdout is written by splice, io_uring or the like, "
                                                "so contracts cannot be learned" },
+    [UNCOVERED_SOCKET] = { "uncovered.socket",
+                           "a connection is read by splice, io_uring or the like" },
+    [UNCOVERED_TLS_CALL] = { "uncovered.tls_call",
+                             "a read of plaintext began before its probes were in place" },
 };
 _Static_assert(ARRAY_SIZE(uncovered) == UNCOVERED_KINDS, "a hole has no name");
 

@@ -79,6 +79,7 @@ int link_alter(struct link *link, uint64_t ticket, const struct alteration *alte
         .ticket = ticket,
         .offset = alteration->offset,
         .kill = alteration->kill,
+        .hang_up = alteration->hang_up,
     };
 
     if (put_payload(link, 0, alteration->bytes))

@@ -35,7 +35,7 @@ struct link_request {
     uint8_t settled;
     uint8_t kill;
     uint8_t restart; /* the resolver */
-    uint8_t padding;
+    uint8_t hang_up;
     char name[104];
 };
 
@@ -77,6 +77,7 @@ struct alteration {
     struct text bytes;
     struct text replies; /* whole lines for the client */
     bool kill;
+    bool hang_up; /* end the connection */
 };
 
 /* -ESTALE if the read is no longer held. LINK_KILLED if the server was killed: as asked, or

@@ -67,6 +67,15 @@ int held_rewrite(const struct hold *hold, size_t offset, struct text bytes)
     return len == (ssize_t)bytes.len ? 0 : len < 0 ? -errno : -EFAULT;
 }
 
+void held_hang_up(struct supervisor *supervisor, const struct hold *hold)
+{
+    if (!(hold->stream & ID_CONNECTION))
+        return;
+    AUTO(closep) int fd = pidfd_getfd(targets_pidfd(supervisor, (pid_t)hold->pid), hold->fd, 0);
+    if (fd >= 0)
+        shutdown(fd, SHUT_RD);
+}
+
 static ssize_t peek_pipe(int scratch[2], int fd, size_t len, char *backlog)
 {
     if (scratch[0] < 0) {

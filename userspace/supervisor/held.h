@@ -10,6 +10,9 @@ int held_find(const struct probes *probes, uint64_t ticket, struct hold *ret);
 /* -ERANGE if the bytes would not lie within what was read. */
 int held_rewrite(const struct hold *hold, size_t offset, struct text bytes);
 
+/* Has the server read no more from the held connection. It can still write. */
+void held_hang_up(struct supervisor *supervisor, const struct hold *hold);
+
 /* Copies what waits to be read, without taking it, and returns its length; see link_peek(). */
 int held_peek(struct supervisor *supervisor, const struct hold *hold, size_t known_len,
               char backlog[LINK_PEEK_BYTES]);

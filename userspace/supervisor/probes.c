@@ -213,12 +213,22 @@ void probes_forget_site(struct probes *probes, struct site_key site)
     bpf_map_delete_elem(bpf_map__fd(probes->bpf->maps.sites), &site);
 }
 
-int probes_attach_uprobe(const struct probes *probes, enum site_flags kind, pid_t tid,
-                         const char *path, uint64_t offset, struct bpf_link **ret)
+int probes_attach_uprobe(const struct probes *probes, enum uprobe which, uint64_t cookie, pid_t tid,
+                         const struct location *location, struct bpf_link **ret)
 {
     struct gate_bpf *bpf = probes->bpf;
-    struct bpf_link *link = bpf_program__attach_uprobe(
-        kind == SITE_GATE ? bpf->progs.gate : bpf->progs.confirm, false, tid, path, offset);
+    const struct bpf_program *programs[] = {
+        [UPROBE_GATE] = bpf->progs.gate,
+        [UPROBE_CONFIRM] = bpf->progs.confirm,
+        [UPROBE_SSL_ENTRY] = bpf->progs.ssl_entry,
+        [UPROBE_SSL_RETURN] = bpf->progs.ssl_return,
+        [UPROBE_GO_ENTRY] = bpf->progs.go_entry,
+        [UPROBE_GO_RETURN] = bpf->progs.go_return,
+        [UPROBE_GO_CONFIRM] = bpf->progs.go_confirm,
+    };
+    LIBBPF_OPTS(bpf_uprobe_opts, options, .bpf_cookie = cookie);
+    struct bpf_link *link = bpf_program__attach_uprobe_opts(programs[which], tid, location->path,
+                                                            location->offset, &options);
 
     if (!link)
         return -errno;

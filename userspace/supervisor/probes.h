@@ -54,7 +54,23 @@ uint32_t probes_site_flags(const struct probes *probes, struct site_key site);
 int probes_add_site_flags(struct probes *probes, struct site_key site, uint32_t flags);
 void probes_forget_site(struct probes *probes, struct site_key site);
 
-/* `kind` is SITE_GATE or SITE_CONFIRM. These two are slow, and may be called on any thread. */
-int probes_attach_uprobe(const struct probes *probes, enum site_flags kind, pid_t tid,
-                         const char *path, uint64_t offset, struct bpf_link **ret);
+enum uprobe {
+    UPROBE_GATE,
+    UPROBE_CONFIRM,
+    UPROBE_SSL_ENTRY,
+    UPROBE_SSL_RETURN,
+    UPROBE_GO_ENTRY,
+    UPROBE_GO_RETURN,
+    UPROBE_GO_CONFIRM,
+};
+
+/* The mapped file itself: a path could name another file by now, or in our mount namespace. */
+struct location {
+    char path[80];
+    uint64_t offset;
+};
+
+/* These two are slow, and may be called on any thread. */
+int probes_attach_uprobe(const struct probes *probes, enum uprobe which, uint64_t cookie, pid_t tid,
+                         const struct location *location, struct bpf_link **ret);
 void probes_detach_uprobe(struct bpf_link *link);

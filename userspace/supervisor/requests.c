@@ -42,7 +42,8 @@ static bool uses_stream(struct supervisor *supervisor, const struct link_request
     struct process process;
 
     return probes_get_process(&supervisor->probes, (pid_t)request->pid, &process) == 0 &&
-           request->stream && process.stream == request->stream;
+           request->stream &&
+           (process.stream == request->stream || process.host == request->stream);
 }
 
 static int identify(struct supervisor *supervisor, const struct link_request *request)
@@ -56,7 +57,7 @@ static int identify(struct supervisor *supervisor, const struct link_request *re
     int r = identity_read((pid_t)request->pid, &found.reader);
     if (r < 0)
         return r;
-    if (!stream.root_pid)
+    if (!stream.root_pid && !(request->stream & ID_HOST))
         party_find_caller(&found.party, found.reader.parent_pid, stream.in.number);
     store_note_server(supervisor, request->stream, &found.reader);
     memcpy(supervisor->exchange->payload, &found, sizeof(found));
@@ -89,6 +90,8 @@ static int alter(struct supervisor *supervisor, const struct link_request *reque
     if (r == -ERANGE || r == -ESRCH)
         return r;
     outbox_post(supervisor, &hold, (struct text){ payload + request->len, request->replies_len });
+    if (request->hang_up)
+        held_hang_up(supervisor, &hold);
     if (r == 0 && !request->kill)
         return 0;
 

@@ -80,7 +80,8 @@ static struct gate_settings settings_for(const struct supervisor *supervisor,
     choose_discovery(policy, &settings);
     for (size_t i = 0; i < supervisor->named_count; i++)
         if (choose_first_plan(policy, &supervisor->named[i].root) == PLAN_HOLD)
-            settings.may_hold = true;
+            settings.named_plan = PLAN_HOLD;
+    settings.may_hold |= settings.named_plan == PLAN_HOLD;
     return settings;
 }
 
@@ -125,8 +126,8 @@ static int open_stream(struct supervisor *supervisor, struct named_stream *named
     if (in < 0 && errno != EBADF)
         return log_errno(-errno, "cannot reach the stdin of process %d", pid);
     if (in < 0 || fstat(in, &status) < 0 || S_ISCHR(status.st_mode)) {
-        log_warning("the stdin of process %d is %s, which is never gated; only servers that it "
-                    "starts on pipes will be",
+        log_warning("the stdin of process %d is %s, which is never gated; connections that it "
+                    "accepts will be, and servers that it starts on pipes",
                     pid,
                     in < 0       ? "closed"
                     : isatty(in) ? "a terminal"
@@ -151,11 +152,11 @@ int scope_open_streams(struct supervisor *supervisor)
 
 /* Returns whether the process is newly in the probes' table. */
 static bool enrol(struct supervisor *supervisor, enum command command, pid_t pid, uint32_t stream,
-                  bool tracked)
+                  bool tracked, pid_t root_pid)
 {
     AUTO(closep) int pidfd = pidfd_open(pid, 0);
 
-    if (pidfd < 0 || !probes_command(&supervisor->probes, command, pid, stream, tracked, 0))
+    if (pidfd < 0 || !probes_command(&supervisor->probes, command, pid, stream, tracked, root_pid))
         return false;
     if (poll(&(struct pollfd){ .fd = pidfd, .events = POLLIN }, 1, 0) == 0)
         return true;
@@ -166,7 +167,7 @@ static bool enrol(struct supervisor *supervisor, enum command command, pid_t pid
 
 static bool is_named(struct probes *probes, pid_t pid, struct process *ret)
 {
-    return probes_get_process(probes, pid, ret) == 0 && ret->named;
+    return probes_get_process(probes, pid, ret) == 0 && ret->root_pid;
 }
 
 /* One more generation of those that were forked before the probes could see it. */
@@ -183,7 +184,7 @@ static bool enrol_children(struct supervisor *supervisor)
         if (pid > 0 && pid != getpid() && !is_named(&supervisor->probes, pid, &process) &&
             identity_read_stat(pid, &identity) == 0 &&
             is_named(&supervisor->probes, identity.parent_pid, &process))
-            found |= enrol(supervisor, COMMAND_ENROL, pid, process.stream, false);
+            found |= enrol(supervisor, COMMAND_ENROL, pid, process.stream, false, (pid_t)process.root_pid);
     }
     return found;
 }
@@ -193,7 +194,7 @@ static void expect_server(struct supervisor *supervisor, pid_t pid)
 {
     if (supervisor->probes.settings->may_hold &&
         (supervisor->options->all || supervisor->options->cgroup_count))
-        enrol(supervisor, COMMAND_EXPECT, pid, 0, false);
+        enrol(supervisor, COMMAND_EXPECT, pid, 0, false, 0);
 }
 
 int scope_enrol(struct supervisor *supervisor)
@@ -203,7 +204,7 @@ int scope_enrol(struct supervisor *supervisor)
         bool may_stop = choose_first_plan(supervisor->rulebook.policy, &named->root) == PLAN_HOLD;
         int r = may_stop ? targets_adopt(supervisor, named->root.pid) : 0;
 
-        if (r == 0 && !enrol(supervisor, COMMAND_ENROL, named->root.pid, named->id, may_stop))
+        if (r == 0 && !enrol(supervisor, COMMAND_ENROL, named->root.pid, named->id, may_stop, named->root.pid))
             r = -ESRCH;
         if (r < 0)
             return log_errno(r, "cannot gate process %d", named->root.pid);

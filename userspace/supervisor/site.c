@@ -2,43 +2,11 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
 
 #include "base/macro.h"
 #include "supervisor/instruction.h"
-
-/* The mapped file itself: a path could name another file by now, or in our mount namespace. */
-struct location {
-    char path[80];
-    uint64_t offset;
-};
-
-static int locate(pid_t tid, uint64_t address, struct location *ret)
-{
-    AUTO(freep) char *line = NULL;
-    size_t capacity = 0;
-    char path[32];
-
-    snprintf(path, sizeof(path), "/proc/%d/maps", tid);
-    AUTO(fclosep) FILE *maps = fopen(path, "re");
-    if (!maps)
-        return errno == ENOENT ? -ESRCH : -errno;
-    while (getline(&line, &capacity, maps) > 0) {
-        char *rest; /* "from-to rwxp offset ..." */
-        uint64_t from = strtoull(line, &rest, 16);
-        uint64_t to = strtoull(rest + 1, &rest, 16);
-        if (address < from || address >= to)
-            continue;
-        /* The kernel accepts a uprobe on code that is writable or shared, but never inserts it. */
-        if (strncmp(rest, " r-xp ", 6) != 0 && strncmp(rest, " --xp ", 6) != 0)
-            return -ENOTSUP;
-        ret->offset = address - from + strtoull(rest + 6, NULL, 16);
-        snprintf(ret->path, sizeof(ret->path), "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, tid, from,
-                 to);
-        return 0;
-    }
-    return -ESRCH;
-}
+#include "supervisor/mappings.h"
+#include "supervisor/tls_probes.h"
 
 /* From the file, since the process's memory may have somebody's breakpoint in it. */
 static int find_successors(pid_t tid, uint64_t address, struct successors *ret)
@@ -46,7 +14,7 @@ static int find_successors(pid_t tid, uint64_t address, struct successors *ret)
     struct location location = { 0 };
     char code[INSTRUCTION_MAX_BYTES];
 
-    int r = locate(tid, address, &location);
+    int r = mappings_locate(tid, address, &location);
     if (r < 0)
         return r;
     AUTO(closep) int fd = open(location.path, O_RDONLY | O_CLOEXEC);
@@ -56,21 +24,28 @@ static int find_successors(pid_t tid, uint64_t address, struct successors *ret)
     return instruction_successors((struct text){ code, len }, address, ret);
 }
 
-static int attach(const struct probes *probes, struct site *site, enum site_flags kind,
-                  uint64_t address)
+int site_add_probe(const struct probes *probes, struct site *site, enum uprobe which,
+                   uint64_t cookie, const struct location *location)
 {
-    struct location location = { 0 };
-
-    int r = locate(site->tid, address, &location);
-    if (r == 0)
-        r = probes_attach_uprobe(probes, kind, site->tid, location.path, location.offset,
+    if (site->link_count == SITE_MAX_LINKS)
+        return -E2BIG;
+    int r = probes_attach_uprobe(probes, which, cookie, site->tid, location,
                                  &site->links[site->link_count]);
     if (r == 0)
         site->link_count++;
     return r;
 }
 
-int site_attach(const struct probes *probes, struct site *site)
+static int attach(const struct probes *probes, struct site *site, enum uprobe which,
+                  uint64_t address)
+{
+    struct location location = { 0 };
+
+    int r = mappings_locate(site->tid, address, &location);
+    return r < 0 ? r : site_add_probe(probes, site, which, 0, &location);
+}
+
+static int attach_after_read(const struct probes *probes, struct site *site)
 {
     struct successors next = { 0 };
 
@@ -83,10 +58,24 @@ int site_attach(const struct probes *probes, struct site *site)
 
     /* The gate goes last: no thread may park before the probe that backs it up is there. */
     for (size_t i = 0; r == 0 && i < next.count; i++)
-        r = attach(probes, site, SITE_CONFIRM, next.addresses[i]);
+        r = attach(probes, site, UPROBE_CONFIRM, next.addresses[i]);
     if (r == 0 && !site->has_gate)
-        r = attach(probes, site, SITE_GATE, site->address);
+        r = attach(probes, site, UPROBE_GATE, site->address);
     return r;
+}
+
+int site_attach(const struct probes *probes, struct site *site)
+{
+    switch (site->kind) {
+    case CONTACT_READ:
+        return attach_after_read(probes, site);
+    case CONTACT_CALLER:
+        return attach(probes, site, UPROBE_CONFIRM, site->caller);
+    case CONTACT_GO_CALLER:
+        return attach(probes, site, UPROBE_GO_CONFIRM, site->caller);
+    default:
+        return tls_probes_attach(probes, site);
+    }
 }
 
 static int never_called(int number)
@@ -97,7 +86,7 @@ static int never_called(int number)
 int site_try(const struct probes *probes, struct bpf_link **ret)
 {
     struct site site = { .tid = getpid() };
-    int r = attach(probes, &site, SITE_CONFIRM, (uintptr_t)never_called);
+    int r = attach(probes, &site, UPROBE_CONFIRM, (uintptr_t)never_called);
 
     if (r == 0)
         *ret = site.links[0];

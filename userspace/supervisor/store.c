@@ -11,6 +11,7 @@
 
 #define ALL_SAVED_BYTES (256 * MIB)
 #define NAME_BYTES 96
+#define LISTENER_SUFFIX ".http"
 
 struct saved {
     char name[NAME_BYTES];
@@ -52,10 +53,10 @@ int store_open(struct supervisor *supervisor, const char *path)
 }
 
 static void name_file(const struct supervisor *supervisor, const struct identity *server,
-                      char name[NAME_BYTES])
+                      bool listens, char name[NAME_BYTES])
 {
-    snprintf(name, NAME_BYTES, "%d-%" PRIu64 "-%s.json", server->pid, server->start_ticks,
-             supervisor->boot_id);
+    snprintf(name, NAME_BYTES, "%d-%" PRIu64 "-%s.json%s", server->pid, server->start_ticks,
+             supervisor->boot_id, listens ? LISTENER_SUFFIX : "");
 }
 
 void store_survey(struct supervisor *supervisor, void (*visit)(struct supervisor *, pid_t))
@@ -71,11 +72,14 @@ void store_survey(struct supervisor *supervisor, void (*visit)(struct supervisor
         if (pid <= 0 || pid > INT_MAX || *rest != '-' || !strstr(rest, ".json"))
             continue;
         if (identity_read_stat((pid_t)pid, &server) == 0)
-            name_file(supervisor, &server, expected);
-        if (strcmp(file->d_name, expected) == 0)
-            visit(supervisor, (pid_t)pid);
-        else if (!*expected || !text_starts_with(text_of(file->d_name), text_of(expected)))
+            name_file(supervisor, &server, false, expected);
+        if (!*expected || !text_starts_with(text_of(file->d_name), text_of(expected))) {
             unlinkat(supervisor->state_fd, file->d_name, 0);
+            continue;
+        }
+        const char *suffix = file->d_name + strlen(expected);
+        if (!*suffix || strcmp(suffix, LISTENER_SUFFIX) == 0)
+            visit(supervisor, (pid_t)pid);
     }
 }
 
@@ -88,7 +92,7 @@ void store_note_server(struct supervisor *supervisor, uint32_t stream,
     if (!saved || table_put(&supervisor->saved, TABLE_KEY(stream), saved) < 0)
         free(saved);
     else
-        name_file(supervisor, server, saved->name);
+        name_file(supervisor, server, stream & ID_HOST, saved->name);
 }
 
 static void run_file_job(struct job *base)

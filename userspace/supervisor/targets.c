@@ -24,6 +24,8 @@ struct contact {
     int error;
     uint64_t since_ns;
     bool pending;
+    bool stops;  /* the process waits for it */
+    bool wanted; /* since it was asked for early, TLS has come */
     bool retired; /* its address space went while it was pending */
 };
 
@@ -125,7 +127,7 @@ static bool has_exited(const struct target *target)
     return poll(&(struct pollfd){ .fd = target->pidfd, .events = POLLIN }, 1, 0) > 0;
 }
 
-int targets_adopt(struct supervisor *supervisor, pid_t pid)
+static int follow(struct supervisor *supervisor, pid_t pid)
 {
     struct target *target = find(supervisor, pid);
     if (target && !has_exited(target))
@@ -138,12 +140,18 @@ int targets_adopt(struct supervisor *supervisor, pid_t pid)
         return -ENOMEM;
     *target =
         (struct target){ .pid = pid, .pidfd = pidfd_open(pid, 0), .dead_man_pipe = { -1, -1 } };
-    int r = target->pidfd < 0 ? -errno : arm_dead_man(target);
-    if (r == 0)
-        r = table_put(&supervisor->targets, TABLE_KEY(pid), target);
+    int r = target->pidfd < 0 ? -errno : table_put(&supervisor->targets, TABLE_KEY(pid), target);
     if (r < 0)
         free_target(supervisor, target);
     return r;
+}
+
+int targets_adopt(struct supervisor *supervisor, pid_t pid)
+{
+    int r = follow(supervisor, pid);
+    struct target *target = find(supervisor, pid);
+
+    return r < 0 || target->dead_man_pipe[0] >= 0 ? r : arm_dead_man(target);
 }
 
 int targets_pidfd(struct supervisor *supervisor, pid_t pid)
@@ -158,12 +166,34 @@ static void run_contact(struct job *job)
     contact->error = site_attach(&contact->supervisor->probes, &contact->site);
 }
 
+static bool is_about_tls(enum contact_kind kind)
+{
+    return kind == CONTACT_TLS || kind == CONTACT_TLS_EARLY;
+}
+
+static void publish_tls(struct probes *probes, const struct contact *contact)
+{
+    const struct site *site = &contact->site;
+
+    if (site->kind == CONTACT_TLS_EARLY && contact->error == -ENOENT && !contact->wanted)
+        return;
+    probes_command(probes, COMMAND_TLS, contact->pid, contact->image,
+                   contact->error < 0 ? TLS_UNREADABLE : TLS_PROBED, !site->has_witness);
+    if (contact->error == -ENOENT && site->why)
+        log_warning("cannot follow the TLS library of process %d: %s", contact->pid, site->why);
+    else if (contact->error < 0 && contact->error != -ENOENT && contact->error != -ESRCH)
+        log_errno(contact->error, "cannot probe the TLS library of process %d", contact->pid);
+}
+
 static int publish(struct probes *probes, const struct contact *contact)
 {
     const struct site *site = &contact->site;
     struct site_key gate = { contact->image, site->address };
     struct site_key caller = { contact->image, site->caller };
 
+    if (site->kind != CONTACT_READ)
+        return probes_add_site_flags(probes, caller,
+                                     contact->error < 0 ? SITE_UNPROBED : SITE_CONFIRM);
     if (contact->error < 0)
         return probes_add_site_flags(probes, site->has_gate ? caller : gate, SITE_UNPROBED);
     int r = site->returns ? probes_add_site_flags(probes, caller, SITE_CONFIRM) : 0;
@@ -182,10 +212,14 @@ static void finish_contact(struct job *job)
         free_contact(contact);
         return;
     }
+    if (is_about_tls(contact->site.kind)) {
+        publish_tls(&contact->supervisor->probes, contact);
+        return;
+    }
     int r = publish(&contact->supervisor->probes, contact);
     if (contact->error < 0)
         r = contact->error;
-    if (r < 0 && r != -ESRCH)
+    if (r < 0 && r != -ESRCH && contact->site.kind == CONTACT_READ)
         log_errno(r, "cannot place a probe in process %d, whose calls will not be held",
                   contact->pid);
 }
@@ -194,11 +228,20 @@ static void finish_contact(struct job *job)
 static bool is_provided_for(struct probes *probes, const struct target *target,
                             const struct notice *notice, uint32_t flags)
 {
-    for (const struct contact *contact = target->contacts; contact; contact = contact->next)
+    struct process process;
+
+    /* Contacts about TLS have neither address. */
+    for (struct contact *contact = target->contacts; contact; contact = contact->next) {
         if (contact->pending && contact->site.address == notice->address &&
-            contact->site.caller == notice->caller)
+            contact->site.caller == notice->caller) {
+            contact->stops |= notice->stopped;
+            contact->wanted |= notice->contact == CONTACT_TLS;
             return true;
-    if (flags & SITE_RETURNS)
+        }
+    }
+    if (is_about_tls(notice->contact))
+        return probes_get_process(probes, target->pid, &process) < 0 || process.tls >= TLS_PROBED;
+    if ((flags & SITE_RETURNS) || notice->contact != CONTACT_READ)
         return probes_site_flags(probes, (struct site_key){ notice->image, notice->caller }) &
                (SITE_CONFIRM | SITE_UNPROBED);
     return flags & (SITE_GATE | SITE_UNPROBED);
@@ -208,19 +251,22 @@ void targets_note_contact(struct supervisor *supervisor, const struct notice *no
 {
     pid_t pid = (pid_t)notice->pid;
 
-    int r = targets_adopt(supervisor, pid);
+    /* One that is only audited gets no signal, not even when we leave. */
+    int r = notice->stopped || !is_about_tls(notice->contact) ? targets_adopt(supervisor, pid)
+                                                              : follow(supervisor, pid);
     if (r < 0) {
-        if (r != -ESRCH) {
+        if (r != -ESRCH)
             log_errno(r, "cannot gate process %d", pid);
+        if (r != -ESRCH && notice->stopped)
             kill(pid, SIGCONT);
-        }
         return;
     }
     struct target *target = find(supervisor, pid);
     uint32_t flags =
         probes_site_flags(&supervisor->probes, (struct site_key){ notice->image, notice->address });
     targets_note_exec(supervisor, pid, notice->image);
-    targets_resume(supervisor, pid);
+    if (notice->stopped)
+        targets_resume(supervisor, pid);
     if (is_provided_for(&supervisor->probes, target, notice, flags))
         return;
 
@@ -235,12 +281,14 @@ void targets_note_contact(struct supervisor *supervisor, const struct notice *no
         .next = target->contacts,
         .pid = pid,
         .image = notice->image,
-        .site = { .tid = (pid_t)notice->tid,
+        .site = { .kind = notice->contact,
+                  .tid = (pid_t)notice->tid,
                   .address = notice->address,
                   .caller = notice->caller,
                   .has_gate = flags & SITE_GATE },
         .since_ns = monotonic_ns(),
         .pending = true,
+        .stops = notice->stopped,
     };
     target->contacts = contact;
     target->contact_count++;
@@ -280,7 +328,7 @@ void targets_note_mirror(struct supervisor *supervisor, pid_t pid)
 static bool is_contacting(const struct target *target, uint64_t now_ns)
 {
     for (const struct contact *contact = target->contacts; contact; contact = contact->next)
-        if (contact->pending && now_ns - contact->since_ns < CONTACT_PATIENCE_NS)
+        if (contact->pending && contact->stops && now_ns - contact->since_ns < CONTACT_PATIENCE_NS)
             return true;
     return false;
 }
@@ -332,6 +380,9 @@ void targets_sweep(struct supervisor *supervisor)
         if (deadline_ns < now_ns || SLOT_STATE(word) == SLOT_ANSWERED)
             targets_resume(supervisor, (pid_t)hold->pid);
     }
+    if (supervisor->host_has_gone || probes->board->losses[LOSS_NOTICE])
+        probes_command(&supervisor->probes, COMMAND_SWEEP, 0, 0, 0, 0);
+    supervisor->host_has_gone = false;
     if (probes->board->losses[LOSS_NOTICE])
         TABLE_EACH(entry, &supervisor->targets)
             if (has_exited(entry->value))

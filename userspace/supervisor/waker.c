@@ -19,7 +19,7 @@ static int continue_if_stopped(UNUSED void *context, void *data, UNUSED size_t s
 {
     const struct notice *notice = data;
 
-    if (notice->kind == NOTICE_CONTACT || notice->kind == NOTICE_MIRROR)
+    if ((notice->kind == NOTICE_CONTACT && notice->stopped) || notice->kind == NOTICE_MIRROR)
         kill((pid_t)notice->pid, SIGCONT);
     return 0;
 }

@@ -1,0 +1,7 @@
+/* Places probes in every TLS library that a process has mapped. */
+#pragma once
+
+#include "supervisor/site.h"
+
+/* -ENOENT if it has none that we know. */
+int tls_probes_attach(const struct probes *probes, struct site *site);
