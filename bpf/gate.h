@@ -29,7 +29,7 @@ enum event_kind {
     EVENT_READ,
     EVENT_WROTE,
     EVENT_CLOSED,    /* the stream's last process has exited, or the connection was closed */
-    EVENT_UNCOVERED, /* `flags` is an enum uncovered */
+    EVENT_UNCOVERED, /* `flags` is an enum uncovered, and `position` the stream's root_pid */
     EVENT_OPENED,    /* a struct opening follows; sent before a connection's first read */
 };
 

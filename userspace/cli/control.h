@@ -10,6 +10,7 @@
  *   "reload"           Reads the policy, the mode and the accepted pins again. The reply is "ok"
  *                      once they are in force, or "error: " and why.
  *   "approvals TEXT"   The reply is what history_serve_approvals() makes of TEXT.
+ *   "status"           The reply is what status_describe() makes.
  *
  * Returns how many gates replied, which may be 0. If one that is running did not, logs the cause
  * and returns a negative errno, after asking the others. */

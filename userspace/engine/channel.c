@@ -3,11 +3,8 @@
 #include <errno.h>
 
 #include "base/clock.h"
-#include "base/log.h"
 #include "engine/choice.h"
 
-/* A program that moves this much without ever answering is not worth copying any longer. */
-#define UNPROVEN_BYTES (4 * MIB)
 #define EARLY_DECISIONS 64
 
 struct early_decision {
@@ -19,9 +16,26 @@ struct early_decision {
 static void choose(struct channel *channel)
 {
     channel->entry =
-        choose_entry(channel->engine->setup.policy, channel->identified ? &channel->reader : NULL,
+        choose_entry(channel->feed.engine->setup.policy, channel->identified ? &channel->reader : NULL,
                      channel->named ? &channel->named->root : NULL);
 }
+
+static bool judge_read(struct feed *feed, struct piece *piece, enum patience patience)
+{
+    return inbound_judge((struct channel *)feed, piece, patience);
+}
+
+static void take_write(struct feed *feed, const struct event *event, struct text bytes)
+{
+    outbound_take_chunk((struct channel *)feed, event, bytes);
+}
+
+static void note_loss(struct feed *feed)
+{
+    inbound_reset((struct channel *)feed);
+}
+
+static const struct feed_kind stdio = { judge_read, take_write, note_loss };
 
 struct channel *channel_find_or_add(struct engine *engine, uint32_t id)
 {
@@ -32,8 +46,7 @@ struct channel *channel_find_or_add(struct engine *engine, uint32_t id)
     channel = calloc(1, sizeof(*channel));
     if (!channel)
         return NULL;
-    channel->engine = engine;
-    channel->id = id;
+    channel->feed = (struct feed){ .kind = &stdio, .engine = engine, .id = id, .stream = id };
     for (size_t i = 0; i < engine->setup.named_count; i++)
         if (engine->setup.named[i].id == id)
             channel->named = &engine->setup.named[i];
@@ -48,18 +61,13 @@ struct channel *channel_find_or_add(struct engine *engine, uint32_t id)
 
 void channel_free(struct channel *channel)
 {
-    table_remove(&channel->engine->channels, TABLE_KEY(channel->id));
-    reads_free(channel);
+    table_remove(&channel->feed.engine->channels, TABLE_KEY(channel->feed.id));
+    reads_free(&channel->feed);
     inbound_free(channel);
     outbound_free(channel);
-    judge_end_session(channel->engine->judge, &channel->session);
+    judge_end_session(channel->feed.engine->judge, &channel->session);
     arena_free(&channel->early_memory);
     free(channel);
-}
-
-static const char *unless_empty(const char *string)
-{
-    return *string ? string : NULL;
 }
 
 struct report_source channel_source(const struct channel *channel)
@@ -70,19 +78,20 @@ struct report_source channel_source(const struct channel *channel)
         .workload = unless_empty(channel->session.party.workload),
         .caller = unless_empty(channel->caller),
         .exe = unless_empty(channel->reader.exe),
-        .pid = channel->pid,
+        .pid = channel->feed.pid,
     };
 }
 
 static void report_event(struct channel *channel, struct event_report report)
 {
     report.source = channel_source(channel);
-    engine_report_event(channel->engine, &report);
+    engine_report_event(channel->feed.engine, &report);
 }
 
 void channel_report_gap(struct channel *channel, const char *kind, const char *reason,
                         uint64_t count)
 {
+    standing_note_gap(&channel->standing, kind);
     report_event(channel, (struct event_report){
                               .event = "gap", .kind = kind, .reason = reason, .count = count });
 }
@@ -98,22 +107,13 @@ static void send_plan(struct channel *channel)
 
     if (policy_server_enforces(channel->entry))
         plan = channel_is_gated(channel) ? PLAN_HOLD : PLAN_HOLD_AFTER_ANSWER;
-    link_plan(&channel->engine->setup.link, channel->id, plan, channel->proven);
+    link_plan(&channel->feed.engine->setup.link, channel->feed.id, plan, channel->proven);
 }
 
 static void announce(struct channel *channel)
 {
-    bool unmatched = choice_is_unmatched(channel->engine->setup.policy, channel->entry);
-
-    report_event(channel, (struct event_report){
-                              .event = "server",
-                              .kind = policy_server_enforces(channel->entry) ? "gated" : "audited",
-                              .reason = unmatched ? "no entry of the policy matches it" : NULL });
-    /* Whoever names a server and gives a policy means the one to apply to the other. */
-    if (unmatched && channel->named)
-        log_warning("no entry of the policy matches process %d, whose exe is %s, so only contracts "
-                    "and presets apply; a cmdline glob must match the whole line, or use --server",
-                    channel->pid, channel->reader.exe);
+    engine_announce_server(channel->feed.engine, channel->entry, channel_source(channel),
+                           channel->named != NULL);
 }
 
 void channel_note_policy(struct channel *channel)
@@ -130,7 +130,7 @@ void channel_note_policy(struct channel *channel)
     if (enforced != policy_server_enforces(channel->entry) ||
         strcmp(name, policy_server_name(channel->entry)) != 0)
         announce(channel);
-    judge_review(channel->engine->judge, channel->entry, &channel->session);
+    judge_review(channel->feed.engine->judge, channel->entry, &channel->session);
 }
 
 void channel_note_proof(struct channel *channel)
@@ -144,7 +144,7 @@ void channel_note_proof(struct channel *channel)
     announce(channel);
     for (struct early_decision *early = channel->early_first; early; early = early->next) {
         early->report.source = channel_source(channel);
-        engine_report_decision(channel->engine, &early->report);
+        engine_report_decision(channel->feed.engine, &early->report);
     }
     if (channel->early_count > (enforces ? 0 : EARLY_DECISIONS))
         channel_report_gap(channel, "stream.before_first_answer",
@@ -152,7 +152,7 @@ void channel_note_proof(struct channel *channel)
                            channel->early_count);
     channel->early_first = channel->early_last = NULL;
     arena_free(&channel->early_memory);
-    judge_review(channel->engine->judge, channel->entry, &channel->session);
+    judge_review(channel->feed.engine->judge, channel->entry, &channel->session);
 }
 
 /* Returns whether an earlier engine or agent had already met this server. */
@@ -161,7 +161,7 @@ static bool restore(struct channel *channel)
     AUTO(buf_free) struct buf why = { 0 };
     struct text saved;
 
-    int r = link_load(&channel->engine->setup.link, channel->id, &saved);
+    int r = link_load(&channel->feed.engine->setup.link, channel->feed.id, &saved);
     if (r < 0)
         return false;
     if (conversation_restore(channel->session.conversation, saved, &why) < 0)
@@ -176,7 +176,7 @@ static void identify(struct channel *channel)
     struct introduction found;
 
     /* A process that was not held may be gone; entries that ask nothing of it still match. */
-    if (link_identify(&channel->engine->setup.link, channel->id, channel->pid, &found) < 0)
+    if (link_identify(&channel->feed.engine->setup.link, channel->feed.id, channel->feed.pid, &found) < 0)
         found = (struct introduction){ named ? named->root : (struct identity){ .uid = (uid_t)-1 },
                                        .party.caller.uid = (uid_t)-1 };
     channel->reader = found.reader;
@@ -199,9 +199,9 @@ void channel_note_reader(struct channel *channel, pid_t pid, bool held)
 {
     /* Held though we asked for less: it has run another program, or woken from a dismissal. */
     bool surprise = held && !(policy_server_enforces(channel->entry) && channel_is_gated(channel));
-    bool changed = pid != channel->pid;
+    bool changed = pid != channel->feed.pid;
 
-    channel->pid = pid;
+    channel->feed.pid = pid;
     if (!channel->proven && (changed || surprise))
         identify(channel);
 }
@@ -215,7 +215,7 @@ void channel_note_traffic(struct channel *channel, size_t len)
         /* Requests will go unseen from here, so an answer alone has to be proof enough. */
         conversation_note_glimpsed_request(channel->session.conversation);
         channel->unproven_bytes = 0;
-        link_plan(&channel->engine->setup.link, channel->id, PLAN_DISMISS, false);
+        link_plan(&channel->feed.engine->setup.link, channel->feed.id, PLAN_DISMISS, false);
         inbound_reset(channel);
         outbound_reset(channel);
     }
@@ -227,7 +227,7 @@ void channel_save(struct channel *channel)
 
     conversation_save(channel->session.conversation, &saved);
     if (saved.failed ||
-        link_save(&channel->engine->setup.link, channel->id, buf_text(&saved)) == -EFBIG)
+        link_save(&channel->feed.engine->setup.link, channel->feed.id, buf_text(&saved)) == -EFBIG)
         channel_report_gap(channel, "state.too_large",
                            "this server's contracts will not survive a restart", 0);
 }
@@ -253,6 +253,7 @@ void channel_report_decision(struct channel *channel, const struct decision *dec
     if (decision->verdict == VERDICT_ALLOW && !decision->is_call)
         return;
 
+    standing_note_decision(&channel->standing, decision);
     uint64_t now_unix_ns = unix_ns();
     struct decision_report report = {
         .decision = decision,
@@ -262,7 +263,7 @@ void channel_report_decision(struct channel *channel, const struct decision *dec
         .server_may_exit = server_may_exit,
     };
     if (channel->proven)
-        engine_report_decision(channel->engine, &report);
+        engine_report_decision(channel->feed.engine, &report);
     else
         keep_until_proof(channel, &report);
 }

@@ -1,25 +1,22 @@
-/* The engine's view of one stream: whose it is, whether it is really an MCP server's, and what is
+/* The engine's view of one stdio stream: whose it is, whether it is really an MCP server's, and what is
  * reported about it. */
 #pragma once
 
 #include "base/arena.h"
 #include "engine/context.h"
 #include "engine/inbound.h"
-#include "engine/inquiry.h"
+#include "engine/feed.h"
 #include "engine/outbound.h"
-#include "engine/reads.h"
+#include "engine/standing.h"
 
 struct channel {
-    struct engine *engine;
-    uint32_t id;
+    struct feed feed;
     const struct named_stream *named; /* by `run` or --pid, or NULL */
     const struct policy_server *entry;
     struct session session;
     struct identity reader;
-    struct inquiry inquiry;
-    pid_t pid; /* of its latest reader */
+    struct standing standing;
     char caller[32];
-    bool closed;
     bool identified;
     bool proven;           /* to be an MCP server; until then nothing is reported */
     size_t unproven_bytes; /* since it was last dismissed */
@@ -29,7 +26,6 @@ struct channel {
     struct early_decision *early_first, *early_last;
     uint64_t early_count;
 
-    struct reads reads;
     struct inbound inbound;
     struct outbound outbound;
 };

@@ -3,7 +3,9 @@
 #include <errno.h>
 
 #include "base/clock.h"
+#include "base/log.h"
 #include "engine/channel.h"
+#include "engine/choice.h"
 #include "export/metrics.h"
 
 struct moment engine_now(void)
@@ -47,6 +49,23 @@ void engine_report_event(struct engine *engine, const struct event_report *repor
         metrics_count_event(engine->setup.metrics, report);
 }
 
+void engine_announce_server(struct engine *engine, const struct policy_server *entry,
+                            struct report_source source, bool named)
+{
+    bool unmatched = choice_is_unmatched(engine->setup.policy, entry);
+
+    engine_report_event(engine, &(struct event_report){
+                                    .event = "server",
+                                    .kind = policy_server_enforces(entry) ? "gated" : "audited",
+                                    .reason = unmatched ? "no entry of the policy matches it" : NULL,
+                                    .source = source });
+    /* Whoever names a server and gives a policy means the one to apply to the other. */
+    if (unmatched && named)
+        log_warning("no entry of the policy matches process %d, whose exe is %s, so only contracts "
+                    "and presets apply; a cmdline glob must match the whole line, or use --server",
+                    source.pid, source.exe ? source.exe : "unknown");
+}
+
 void engine_note_policy(struct engine *engine)
 {
     const char *hash = policy_hash(engine->setup.policy);
@@ -65,7 +84,9 @@ static void report_for_judge(void *engine, const struct session *session,
                                    .tool = event->tool,
                                    .contract_hash = event->contract_hash };
 
-    if (session)
+    if (session && session->over_http)
+        report.source = visit_source((const struct visit *)session);
+    else if (session)
         report.source = channel_source(
             (const struct channel *)((const char *)session - offsetof(struct channel, session)));
     if (event->server)

@@ -4,18 +4,27 @@
 #include "base/table.h"
 #include "engine/edits.h"
 #include "engine/engine.h"
+#include "engine/visits.h"
 #include "policy/judge.h"
 
 /* For the unfinished messages of all streams together. */
 #define ENGINE_BUFFER_BUDGET (512 * MIB)
+
+/* A program that moves this much without ever answering is not worth copying any longer. */
+#define UNPROVEN_BYTES (4 * MIB)
 
 struct engine {
     struct engine_setup setup;
     struct judge *judge;
     struct service_client *services; /* NULL until one is asked */
     struct table channels;           /* by stream id */
-    struct table waiting;            /* those with a read that is put off */
+    struct table hosts;              /* likewise */
+    struct table connections;        /* likewise */
+    struct table listeners;
+    struct table waiting; /* feeds with a read that is put off */
+    struct visits visits;
     size_t buffered;
+    size_t http_memory; /* apart from that, so that the network cannot starve stdio */
     struct edits edits;
 };
 
@@ -27,6 +36,15 @@ void engine_drop(struct engine *engine, struct buf *message);
 
 void engine_report_decision(struct engine *engine, const struct decision_report *report);
 void engine_report_event(struct engine *engine, const struct event_report *report);
+
+/* Reports that it is an MCP server, and which entry it got. */
+void engine_announce_server(struct engine *engine, const struct policy_server *entry,
+                            struct report_source source, bool named);
+
+static inline const char *unless_empty(const char *string)
+{
+    return *string ? string : NULL;
+}
 
 /* Tells the exporters which policy is in force. */
 void engine_note_policy(struct engine *engine);

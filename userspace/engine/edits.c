@@ -7,7 +7,7 @@
 void edits_replace(struct channel *channel, const struct piece *piece, size_t offset,
                    struct text bytes)
 {
-    struct edits *edits = &channel->engine->edits;
+    struct edits *edits = &channel->feed.engine->edits;
 
     ahead_change(&channel->inbound.ahead, offset, bytes);
     if (!edits->any)
@@ -29,13 +29,13 @@ void edits_fill(struct channel *channel, const struct piece *piece, size_t offse
     if (room)
         memset(room, byte, len);
     edits_replace(channel, piece, offset, buf_text(&filler));
-    channel->engine->edits.kill |= !room;
+    channel->feed.engine->edits.kill |= !room;
 }
 
 void edits_report(struct channel *channel, struct piece *piece, const struct decision *decision,
                   bool server_may_exit)
 {
-    struct edits *edits = &channel->engine->edits;
+    struct edits *edits = &channel->feed.engine->edits;
 
     if (!edits->any) {
         channel_report_decision(channel, decision, piece->event.time_ns, server_may_exit);
@@ -49,20 +49,20 @@ void edits_report(struct channel *channel, struct piece *piece, const struct dec
 
 void edits_flush(struct channel *channel, struct piece *piece)
 {
-    struct edits *edits = &channel->engine->edits;
-    const struct alteration alteration = { edits->offset, buf_text(&edits->bytes),
-                                           buf_text(&edits->replies),
-                                           edits->kill || edits->bytes.failed };
+    struct edits *edits = &channel->feed.engine->edits;
+    const struct alteration alteration = { .offset = edits->offset, .bytes = buf_text(&edits->bytes),
+                                           .replies = buf_text(&edits->replies),
+                                           .kill = edits->kill || edits->bytes.failed };
     if (!edits->any)
         return;
 
     int r = piece_is_held(piece)
-                ? link_alter(&channel->engine->setup.link, piece->event.ticket, &alteration)
+                ? link_alter(&channel->feed.engine->setup.link, piece->event.ticket, &alteration)
                 : -ESTALE;
     if (r == LINK_KILLED)
         piece->framed = piece->bytes.len; /* nothing else in this read will run */
     if (r != 0)
-        piece_release(channel, piece);
+        piece_release(&channel->feed, piece);
 
     for (size_t i = 0; i < edits->waiting_count; i++) {
         struct decision *decision = &edits->waiting[i].decision;

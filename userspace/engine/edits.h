@@ -7,6 +7,8 @@
 #include "engine/reads.h"
 #include "policy/decision.h"
 
+struct channel;
+
 #define EDITS_MAX_DECISIONS 256
 
 struct edits {

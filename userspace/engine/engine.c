@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "engine/confine.h"
+#include "engine/connection.h"
 #include "engine/gaps.h"
 #include "engine/orders.h"
 #include "engine/slots.h"
@@ -31,18 +32,18 @@ struct loop {
 /* Not before its reads are done: a server that is only audited can be gone while they wait. */
 static void free_if_closed(struct channel *channel)
 {
-    if (!channel->closed || channel->reads.first)
+    if (!channel->feed.closed || channel->feed.reads.first)
         return;
     inbound_finish(channel);
     channel_free(channel);
 }
 
-static void dispatch(struct engine *engine, const struct event *event, struct text bytes)
+static void dispatch_stdio(struct engine *engine, const struct event *event, struct text bytes)
 {
     if (event->kind == EVENT_CLOSED) {
         struct channel *closed = table_get(&engine->channels, TABLE_KEY(event->stream));
         if (closed) {
-            closed->closed = true;
+            closed->feed.closed = true;
             free_if_closed(closed);
         }
         return;
@@ -53,13 +54,23 @@ static void dispatch(struct engine *engine, const struct event *event, struct te
         board_count_loss(engine->setup.board, LOSS_TABLE_FULL, 1);
         slots_release(engine->setup.board, &engine->setup.link, event->ticket);
     } else if (event->kind == EVENT_READ) {
-        reads_take_chunk(channel, event, bytes);
+        reads_take_chunk(&channel->feed, event, bytes);
     } else if (event->kind == EVENT_WROTE) {
-        reads_take_write(channel, event, bytes);
+        reads_take_write(&channel->feed, event, bytes);
     } else {
         channel_note_reader(channel, (pid_t)event->pid, false);
         gaps_report_uncovered(channel, event->flags);
     }
+}
+
+static void dispatch(struct engine *engine, const struct event *event, struct text bytes)
+{
+    if (event->stream & ID_CONNECTION)
+        connections_take_event(engine, event, bytes);
+    else if (event->stream & ID_HOST)
+        hosts_take_event(engine, event);
+    else
+        dispatch_stdio(engine, event, bytes);
 }
 
 /* An event stays in the ring until it is dealt with, so the next engine retries the one that its
@@ -95,6 +106,9 @@ static bool is_being_judged(struct engine *engine, uint64_t ticket)
     TABLE_EACH(entry, &engine->channels)
         if (reads_has_ticket(entry->value, ticket))
             return true;
+    TABLE_EACH(entry, &engine->connections)
+        if (reads_has_ticket(entry->value, ticket))
+            return true;
     return false;
 }
 
@@ -121,11 +135,11 @@ static void release_orphans(struct loop *loop)
 static uint64_t retry_waiting(struct engine *engine, uint64_t now_ns, uint64_t limit_ns)
 {
     TABLE_EACH(entry, &engine->waiting) {
-        struct channel *channel = entry->value;
-        if (channel->reads.first->retry_ns <= now_ns)
-            reads_retry(channel, false);
-        if (channel->reads.first)
-            limit_ns = MIN(limit_ns, channel->reads.first->retry_ns);
+        struct feed *feed = entry->value;
+        if (feed->reads.first->retry_ns <= now_ns)
+            reads_retry(feed, false);
+        if (feed->reads.first)
+            limit_ns = MIN(limit_ns, feed->reads.first->retry_ns);
     }
     return limit_ns;
 }
@@ -139,6 +153,7 @@ static void tick(struct engine *engine, uint64_t now_ns)
         reads_expire(entry->value, now_ns);
         free_if_closed(entry->value);
     }
+    connections_tick(engine, now_ns);
 }
 
 static void work(struct loop *loop)
@@ -221,6 +236,7 @@ int engine_run(const struct engine_setup *setup)
     struct engine *engine = &loop.engine;
 
     engine->setup = *setup;
+    board_begin_era(setup->board);
     if (start(&loop) < 0)
         return EXIT_FAILURE;
     release_orphans(&loop);

@@ -1,10 +1,5 @@
 #include "engine/gaps.h"
 
-struct gap {
-    const char *kind;
-    const char *reason;
-};
-
 static const struct gap losses[] = {
     [LOSS_READ] = { "read.lost", "reads were not captured, and passed unjudged" },
     [LOSS_WRITE] = { "write.lost", "writes were not captured" },
@@ -62,4 +57,14 @@ void gaps_report_uncovered(struct channel *channel, unsigned what)
 {
     if (what < UNCOVERED_KINDS)
         channel_report_gap(channel, uncovered[what].kind, uncovered[what].reason, 0);
+}
+
+const struct gap *gap_of_uncovered(unsigned what)
+{
+    return what < UNCOVERED_KINDS ? &uncovered[what] : NULL;
+}
+
+const struct gap *gap_of_loss(enum loss loss)
+{
+    return &losses[loss];
 }

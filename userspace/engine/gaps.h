@@ -7,3 +7,12 @@
 void gaps_report_losses(struct engine *engine);
 
 void gaps_report_uncovered(struct channel *channel, unsigned what);
+
+struct gap {
+    const char *kind;
+    const char *reason;
+};
+
+/* NULL unless `what` is an enum uncovered. */
+const struct gap *gap_of_uncovered(unsigned what);
+const struct gap *gap_of_loss(enum loss loss);

@@ -6,24 +6,14 @@
 #include "mcp/fault.h"
 #include "policy/reply.h"
 
-/* A read full of messages gives way to other servers' reads this often. */
-#define SLICE_NS NS_PER_MS
-/* A client must not be able to run out a hold, its own or another's, by keeping us busy. From this
- * age a read waits for nothing and gets little work; what that does not cover is refused. */
-#define LATE_NS (GATE_MAX_HOLD_NS * 3 / 5)
-#define LATE_FRAMES 8
-
-static bool is_late(const struct piece *piece, uint64_t now_ns)
-{
-    return piece_is_held(piece) && now_ns > piece->event.time_ns + LATE_NS;
-}
+#define OVERTAKEN_WRITE_WAIT_NS (250 * NS_PER_MS)
 
 static void forget_frame(struct channel *channel)
 {
     struct inbound *inbound = &channel->inbound;
 
-    engine_drop(channel->engine, &inbound->frame);
-    inquiry_end(channel);
+    engine_drop(channel->feed.engine, &inbound->frame);
+    inquiry_end(&channel->feed);
     inbound->released = 0;
     inbound->overflowed = inbound->judged = inbound->blanking = inbound->inquiring = false;
 }
@@ -44,10 +34,10 @@ void inbound_free(struct channel *channel)
 static void keep(struct channel *channel, struct text bytes)
 {
     struct inbound *inbound = &channel->inbound;
-    size_t limit = policy_limits(channel->engine->setup.policy)->message_bytes;
+    size_t limit = policy_limits(channel->feed.engine->setup.policy)->message_bytes;
 
     if (!inbound->overflowed)
-        inbound->overflowed = !engine_keep(channel->engine, &inbound->frame, bytes, limit);
+        inbound->overflowed = !engine_keep(channel->feed.engine, &inbound->frame, bytes, limit);
 }
 
 static bool is_all_judged(const struct inbound *inbound, const struct piece *piece)
@@ -64,18 +54,18 @@ static const struct ruling *ask_judge(struct channel *channel, const struct piec
     const struct judge_request request = {
         .server = channel->entry,
         .session = &channel->session,
-        .facts = &channel->inquiry.facts,
+        .facts = &channel->feed.inquiry.facts,
         .now = now,
         .frame = { bytes, inbound->framer.len, &inbound->framer.hints },
         .released = inbound->released,
         .not_held = !piece_is_held(piece) || !channel_is_gated(channel),
         .unproven = !channel->proven,
-        .hurried = is_late(piece, now.monotonic_ns),
+        .hurried = piece_is_late(piece, now.monotonic_ns),
     };
 
     if (inbound->framer.hints.has_method)
         conversation_note_glimpsed_request(channel->session.conversation);
-    return judge_message(channel->engine->judge, &request);
+    return judge_message(channel->feed.engine->judge, &request);
 }
 
 /* `offset` is where the frame's unreleased bytes start in the piece. Returns whether they change.
@@ -84,7 +74,7 @@ static bool carry_out(struct channel *channel, struct piece *piece, size_t offse
                       const struct ruling *ruling)
 {
     struct inbound *inbound = &channel->inbound;
-    struct edits *edits = &channel->engine->edits;
+    struct edits *edits = &channel->feed.engine->edits;
     bool altering = false;
 
     if (ruling->is_mcp_request && channel_is_gated(channel))
@@ -100,7 +90,7 @@ static bool carry_out(struct channel *channel, struct piece *piece, size_t offse
         edits_fill(channel, piece, offset, inbound->released ? '!' : ' ',
                    inbound->framer.len - inbound->released);
     else if (!edits->any && is_all_judged(inbound, piece))
-        piece_release(channel, piece); /* the usual read need not wait for its record */
+        piece_release(&channel->feed, piece); /* the usual read need not wait for its record */
 
     bool spoiled = ruling->spoiled || (inbound->released && !ruling->replacement.len);
     for (size_t i = 0; i < ruling->count; i++)
@@ -139,10 +129,10 @@ static bool finish_inquiry(struct channel *channel, struct piece *piece, bool ma
     while (inbound->inquiring) {
         piece->retry_ns = inbound->inquiry_deadline_ns;
         if (may_wait && monotonic_ns() < piece->retry_ns)
-            inquiry_send(channel);
+            inquiry_send(&channel->feed);
         else
-            inquiry_expire(channel);
-        if (channel->inquiry.facts.unanswered)
+            inquiry_expire(&channel->feed);
+        if (channel->feed.inquiry.facts.unanswered)
             return false;
         decide(channel, piece, inbound->inquiry_offset, (struct text){ 0 });
     }
@@ -268,7 +258,7 @@ static void shed_frames(struct channel *channel, struct piece *piece)
         return;
     edits_replace(channel, piece, piece->framed, buf_text(&blanked));
     piece->framed = piece->bytes.len - rest.len;
-    channel->engine->edits.kill |= blanked.failed;
+    channel->feed.engine->edits.kill |= blanked.failed;
     decision.id = (struct text){ 0 };
     decision.reply = buf_text(&replies);
     edits_report(channel, piece, &decision, false);
@@ -283,7 +273,7 @@ static bool take_frames(struct channel *channel, struct piece *piece, bool may_w
         if (piece->framed == piece->bytes.len)
             return true;
         uint64_t now_ns = monotonic_ns();
-        bool late = is_late(piece, now_ns);
+        bool late = piece_is_late(piece, now_ns);
         if (!late && may_wait && now_ns > slice_end_ns &&
             !is_all_judged(&channel->inbound, piece)) {
             piece->retry_ns = now_ns;
@@ -312,7 +302,7 @@ static bool take_rest_of_frame(struct channel *channel, struct piece *piece)
     return finish_inquiry(channel, piece, true);
 }
 
-bool inbound_judge(struct channel *channel, struct piece *piece, enum patience patience)
+static bool judge_piece(struct channel *channel, struct piece *piece, enum patience patience)
 {
     struct inbound *inbound = &channel->inbound;
 
@@ -321,7 +311,7 @@ bool inbound_judge(struct channel *channel, struct piece *piece, enum patience p
     bool done = take_frames(channel, piece, patience != PATIENCE_NONE);
     bool holds_head = inbound->framer.open && !inbound->released && !inbound->judged;
     if (done && holds_head && patience == PATIENCE_LOOK_AHEAD && piece_is_held(piece) &&
-        !is_late(piece, monotonic_ns()))
+        !piece_is_late(piece, monotonic_ns()))
         done = take_rest_of_frame(channel, piece);
     edits_flush(channel, piece);
     if (!done)
@@ -331,6 +321,41 @@ bool inbound_judge(struct channel *channel, struct piece *piece, enum patience p
         inbound->released = inbound->framer.len;
     if (!(piece->event.flags & EVENT_PEEKED))
         ahead_consume(&inbound->ahead, piece->bytes.len);
+    return true;
+}
+
+/* A client can get an answer and call again before the answering thread has left the kernel. If
+ * that answer may be the list of tools, or the proof that this is a server, it comes first. */
+static bool awaits_overtaken_write(struct channel *channel, struct piece *piece)
+{
+    if (piece->started || !(piece->event.flags & EVENT_OVERTAKING) ||
+        channel->feed.reads.writes != piece->writes_before)
+        return false;
+    if (!session_awaits_output(&channel->session) &&
+        (channel_is_gated(channel) || !piece_is_held(piece)))
+        return false;
+    piece->retry_ns = piece->event.time_ns + OVERTAKEN_WRITE_WAIT_NS;
+    return monotonic_ns() < piece->retry_ns;
+}
+
+bool inbound_judge(struct channel *channel, struct piece *piece, enum patience patience)
+{
+    struct reads *reads = &channel->feed.reads;
+
+    if (patience != PATIENCE_NONE && awaits_overtaken_write(channel, piece))
+        return false;
+    if (!piece->started) {
+        /* Concurrent reads may carry the count from just before a loss; it only goes up. */
+        if ((int32_t)(piece->event.losses - reads->losses) > 0) {
+            reads->losses = piece->event.losses;
+            inbound_reset(channel);
+        }
+        channel_note_reader(channel, (pid_t)piece->event.pid, piece_is_held(piece));
+    }
+    if (!judge_piece(channel, piece, patience))
+        return false;
+    piece_release(&channel->feed, piece);
+    channel_note_traffic(channel, piece->bytes.len);
     return true;
 }
 

@@ -6,6 +6,8 @@
 #include "engine/reads.h"
 #include "wire/framer.h"
 
+struct channel;
+
 struct inbound {
     struct framer framer;
     struct buf frame; /* the open frame so far, unless `overflowed` */
@@ -18,12 +20,6 @@ struct inbound {
     uint64_t inquiry_deadline_ns;
     struct ahead ahead;
     struct framer scout; /* lenient; used until the stream is proven */
-};
-
-enum patience {
-    PATIENCE_NONE,
-    PATIENCE_FACTS,
-    PATIENCE_LOOK_AHEAD, /* as well: no later read is known */
 };
 
 /* Returns whether the read may go. If not, call again at `piece->retry_ns`. */

@@ -3,16 +3,16 @@
 #include <errno.h>
 #include <sys/socket.h>
 
-#include "engine/channel.h"
+#include "engine/feed.h"
 #include "engine/resolver.h"
 #include "export/service_client.h"
 
 #define NUMBER_BITS 12
 _Static_assert(FACTS_MAX <= 1 << NUMBER_BITS, "a fact's number must fit its tag");
 
-static uint64_t tag_of(const struct channel *channel, const struct fact *fact)
+static uint64_t tag_of(const struct feed *feed, const struct fact *fact)
 {
-    return (uint64_t)channel->id << 32 | (uint32_t)(channel->inquiry.round << NUMBER_BITS) |
+    return (uint64_t)feed->id << 32 | (uint32_t)(feed->inquiry.round << NUMBER_BITS) |
            fact->number;
 }
 
@@ -21,31 +21,31 @@ static bool is_due(const struct fact *fact)
     return !fact->sent && !fact->answered;
 }
 
-static void note_sending(struct channel *channel, struct fact *fact, int error)
+static void note_sending(struct feed *feed, struct fact *fact, int error)
 {
     fact->sent = true;
     if (error < 0)
-        facts_answer(&channel->inquiry.facts, fact, error, (struct text){ 0 });
+        facts_answer(&feed->inquiry.facts, fact, error, (struct text){ 0 });
     else
-        channel->inquiry.in_flight++;
+        feed->inquiry.in_flight++;
 }
 
-static void ask_service(struct channel *channel, struct fact *fact)
+static void ask_service(struct feed *feed, struct fact *fact)
 {
-    struct engine *engine = channel->engine;
+    struct engine *engine = feed->engine;
     const struct question *question = &fact->question;
 
     if (!engine->services)
         engine->services = service_client_new();
-    note_sending(channel, fact,
+    note_sending(feed, fact,
                  engine->services
-                     ? service_client_post(engine->services, tag_of(channel, fact), question->url,
+                     ? service_client_post(engine->services, tag_of(feed, fact), question->url,
                                            question->timeout_ms, question->subject)
                      : -ENOMEM);
 }
 
 /* One packet's worth, starting at `first`. */
-static void ask_resolver(struct channel *channel, struct fact *first)
+static void ask_resolver(struct feed *feed, struct fact *first)
 {
     AUTO(buf_free) struct buf packet = { 0 };
     struct fact *end = first;
@@ -53,41 +53,41 @@ static void ask_resolver(struct channel *channel, struct fact *first)
     for (; end && packet.len + RESOLVER_ITEM_BYTES <= RESOLVER_QUESTION_BYTES; end = end->next) {
         struct text path = end->question.subject;
         if (is_due(end) && path.len > RESOLVER_PATH_BYTES)
-            note_sending(channel, end, -ENAMETOOLONG);
+            note_sending(feed, end, -ENAMETOOLONG);
         if (!is_due(end))
             continue;
-        struct resolver_item item = { .tag = tag_of(channel, end),
+        struct resolver_item item = { .tag = tag_of(feed, end),
                                       .len = path.len,
                                       .clean_first = end->question.kind == FACT_CLEAN_PATH };
         buf_add(&packet, &item, sizeof(item));
         buf_add_text(&packet, path);
     }
     int r = packet.failed ? -ENOMEM
-                          : link_resolve(&channel->engine->setup.link, channel->id, channel->pid,
-                                         buf_text(&packet), channel->inquiry.resolver_stuck);
-    channel->inquiry.resolver_stuck = false;
+                          : link_resolve(&feed->engine->setup.link, feed->stream, feed->pid,
+                                         buf_text(&packet), feed->inquiry.resolver_stuck);
+    feed->inquiry.resolver_stuck = false;
     for (struct fact *fact = first; fact != end; fact = fact->next)
         if (is_due(fact))
-            note_sending(channel, fact, r);
+            note_sending(feed, fact, r);
 }
 
-void inquiry_send(struct channel *channel)
+void inquiry_send(struct feed *feed)
 {
-    struct inquiry *inquiry = &channel->inquiry;
+    struct inquiry *inquiry = &feed->inquiry;
 
     if (inquiry->in_flight)
         return;
     for (struct fact *fact = inquiry->facts.first; fact; fact = fact->next)
         if (is_due(fact) && fact->question.kind == FACT_SERVICE)
-            ask_service(channel, fact);
+            ask_service(feed, fact);
     for (struct fact *fact = inquiry->facts.first; fact && !inquiry->in_flight; fact = fact->next)
         if (is_due(fact))
-            ask_resolver(channel, fact);
+            ask_resolver(feed, fact);
 }
 
-void inquiry_expire(struct channel *channel)
+void inquiry_expire(struct feed *feed)
 {
-    struct inquiry *inquiry = &channel->inquiry;
+    struct inquiry *inquiry = &feed->inquiry;
 
     for (const struct fact *fact = inquiry->facts.first; fact; fact = fact->next)
         inquiry->resolver_stuck |=
@@ -96,9 +96,9 @@ void inquiry_expire(struct channel *channel)
     inquiry->in_flight = 0;
 }
 
-void inquiry_end(struct channel *channel)
+void inquiry_end(struct feed *feed)
 {
-    struct inquiry *inquiry = &channel->inquiry;
+    struct inquiry *inquiry = &feed->inquiry;
 
     if (inquiry->facts.first || inquiry->facts.closed)
         facts_clear(&inquiry->facts);
@@ -109,16 +109,16 @@ void inquiry_end(struct channel *channel)
 static void take_answer(struct engine *engine, uint64_t tag, int error, struct text answer)
 {
     uint32_t id = tag >> 32;
-    struct channel *channel = table_get(&engine->channels, TABLE_KEY(id));
-    struct fact *fact = channel ? channel->inquiry.facts.first : NULL;
+    struct feed *feed = table_get(&engine->waiting, TABLE_KEY(id));
+    struct fact *fact = feed ? feed->inquiry.facts.first : NULL;
 
-    while (fact && tag_of(channel, fact) != tag)
+    while (fact && tag_of(feed, fact) != tag)
         fact = fact->next;
     if (!fact || !fact->sent || fact->answered)
         return;
-    facts_answer(&channel->inquiry.facts, fact, error, answer);
-    if (--channel->inquiry.in_flight == 0)
-        reads_retry(channel, false);
+    facts_answer(&feed->inquiry.facts, fact, error, answer);
+    if (--feed->inquiry.in_flight == 0)
+        reads_retry(feed, false);
 }
 
 void inquiry_collect(struct engine *engine)

@@ -1,9 +1,9 @@
-/* Finds the facts that a stream's current message needs, while other streams go on. */
+/* Finds the facts that a feed's current message needs, while other feeds go on. */
 #pragma once
 
 #include "engine/context.h"
 
-struct channel;
+struct feed;
 
 struct inquiry {
     struct facts facts;
@@ -13,12 +13,12 @@ struct inquiry {
 };
 
 /* Sends what questions it can. Some may be answered on return, with an error. */
-void inquiry_send(struct channel *channel);
+void inquiry_send(struct feed *feed);
 
 /* Gives up on the open questions. */
-void inquiry_expire(struct channel *channel);
+void inquiry_expire(struct feed *feed);
 
-void inquiry_end(struct channel *channel);
+void inquiry_end(struct feed *feed);
 
 /* Takes the answers that have come, and wakes the reads that have all of theirs. */
 void inquiry_collect(struct engine *engine);

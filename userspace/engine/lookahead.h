@@ -3,6 +3,8 @@
 
 #include "engine/reads.h"
 
+struct channel;
+
 enum look {
     LOOK_COMPLETE, /* the framer has ended the frame, and `rest` is what that took */
     LOOK_WAITING,  /* until `piece->retry_ns` */

@@ -7,6 +7,8 @@
 #include "base/log.h"
 #include "base/packet.h"
 #include "engine/channel.h"
+#include "engine/hosts.h"
+#include "engine/status.h"
 
 #define MAX_PACKED_BYTES (1024 * MIB)
 
@@ -44,6 +46,7 @@ static bool reload(struct engine *engine, const struct order *order, int packed_
     engine_note_policy(engine);
     TABLE_EACH(entry, &engine->channels)
         channel_note_policy(entry->value);
+    hosts_note_policy(engine);
     if (client_fd >= 0)
         packet_send(client_fd, TEXT("ok"), NULL, MSG_DONTWAIT);
     return true;
@@ -56,11 +59,14 @@ static void serve_client(struct engine *engine, int client_fd)
 
     char *room = buf_extend(&request, CONTROL_REQUEST_BYTES);
     ssize_t len = room ? recv(client_fd, room, request.len, MSG_DONTWAIT) : -1;
-    if (len < (ssize_t)verb.len)
+    if (len < 0)
         return;
     buf_truncate(&request, len);
-    judge_serve_approvals(engine->judge, engine_now(), text_skip(buf_text(&request), verb.len),
-                          &reply);
+    if (text_starts_with(buf_text(&request), verb))
+        judge_serve_approvals(engine->judge, engine_now(), text_skip(buf_text(&request), verb.len),
+                              &reply);
+    else
+        status_describe(engine, &reply);
     packet_send(client_fd, reply.len ? buf_text(&reply) : TEXT("\n"), NULL, MSG_DONTWAIT);
 }
 

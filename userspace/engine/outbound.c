@@ -6,7 +6,7 @@
 
 void outbound_reset(struct channel *channel)
 {
-    engine_drop(channel->engine, &channel->outbound.line);
+    engine_drop(channel->feed.engine, &channel->outbound.line);
     channel->outbound.skipping = false;
 }
 
@@ -26,7 +26,7 @@ static void note_missed_output(struct channel *channel)
 
 static void take_line(struct channel *channel, struct text line)
 {
-    unsigned news = judge_note_output(channel->engine->judge, channel->entry, &channel->session,
+    unsigned news = judge_note_output(channel->feed.engine->judge, channel->entry, &channel->session,
                                       engine_now(), line);
     bool first_answer = (news & CONVERSATION_ANSWERED) && !channel->proven;
 
@@ -36,7 +36,7 @@ static void take_line(struct channel *channel, struct text line)
         channel_report_gap(channel, "list.unreadable",
                            "a list of tools was malformed or over a limit", 0);
     if ((news & CONVERSATION_CONTRACTS_CHANGED) && channel->proven)
-        judge_review(channel->engine->judge, channel->entry, &channel->session);
+        judge_review(channel->feed.engine->judge, channel->entry, &channel->session);
     if (first_answer || (news & CONVERSATION_CONTRACTS_CHANGED))
         channel_save(channel);
 }
@@ -51,7 +51,7 @@ static void take_part(struct channel *channel, struct text part, bool ends_line)
         if (part.len <= limit)
             take_line(channel, part);
     } else if (!outbound->skipping) {
-        outbound->skipping = !engine_keep(channel->engine, &outbound->line, part, limit);
+        outbound->skipping = !engine_keep(channel->feed.engine, &outbound->line, part, limit);
         if (outbound->skipping && wants_long)
             note_missed_output(channel);
         else if (!outbound->skipping && ends_line)
@@ -77,6 +77,4 @@ void outbound_take_chunk(struct channel *channel, const struct event *event, str
         bytes = text_skip(bytes, end ? len + 1 : len);
     }
     channel_note_traffic(channel, event->len);
-    if (event->offset + event->len == event->total_len)
-        outbound->writes++;
 }

@@ -10,7 +10,6 @@ struct outbound {
     struct buf line; /* unfinished */
     bool skipping;   /* the rest of this line */
     uint32_t losses;
-    uint64_t writes; /* seen to their end */
 };
 
 void outbound_take_chunk(struct channel *channel, const struct event *event, struct text bytes);

@@ -1,11 +1,12 @@
-/* Puts a stream's reads together from their chunks and has them judged in order. A read that must
+/* Puts a feed's reads together from their chunks and has them judged in order. A read that must
  * wait for something is put off, so that no other server waits with it. */
 #pragma once
 
 #include "base/buf.h"
+#include "base/clock.h"
 #include "bpf/gate.h"
 
-struct channel;
+struct feed;
 
 /* The bytes of one read. */
 struct piece {
@@ -20,6 +21,7 @@ struct piece {
     /* How far judging has got. */
     bool started;
     size_t framed;
+    bool is_plain; /* on a connection: nothing but its requests can keep it held */
     size_t late_frames;
     size_t peeked_len;
     uint64_t first_look_ns;
@@ -31,25 +33,44 @@ static inline bool piece_is_held(const struct piece *piece)
     return piece->event.flags & EVENT_HELD;
 }
 
-void piece_release(struct channel *channel, struct piece *piece);
+/* A client must not be able to run out a hold, its own or another's, by keeping us busy. From this
+ * age a read waits for nothing and gets little work; what that does not cover is refused. */
+#define LATE_NS (GATE_MAX_HOLD_NS * 3 / 5)
+#define LATE_FRAMES 8
+/* A read full of messages gives way to other servers' reads this often. */
+#define SLICE_NS NS_PER_MS
+
+static inline bool piece_is_late(const struct piece *piece, uint64_t now_ns)
+{
+    return piece_is_held(piece) && now_ns > piece->event.time_ns + LATE_NS;
+}
+
+enum patience {
+    PATIENCE_NONE,
+    PATIENCE_FACTS,
+    PATIENCE_LOOK_AHEAD, /* as well: no later read is known */
+};
+
+void piece_release(struct feed *feed, struct piece *piece);
 
 struct reads {
     struct piece *arriving; /* chunks of concurrent reads can interleave */
     struct piece *first, *last;
     size_t queued;
     uint32_t losses;
+    uint64_t writes; /* that have been delivered whole */
 };
 
-void reads_take_chunk(struct channel *channel, const struct event *event, struct text bytes);
+void reads_take_chunk(struct feed *feed, const struct event *event, struct text bytes);
 
-/* Output goes to outbound.c, but not ahead of the requests that it answers. */
-void reads_take_write(struct channel *channel, const struct event *event, struct text bytes);
+/* Output is delivered at once, but not ahead of the requests that it answers. */
+void reads_take_write(struct feed *feed, const struct event *event, struct text bytes);
 
 /* Carries on with reads that were put off. With `hurry`, waits for nothing. */
-void reads_retry(struct channel *channel, bool hurry);
+void reads_retry(struct feed *feed, bool hurry);
 
 /* Gives up reads whose other chunks never came. */
-void reads_expire(struct channel *channel, uint64_t now_ns);
+void reads_expire(struct feed *feed, uint64_t now_ns);
 
-bool reads_has_ticket(const struct channel *channel, uint64_t ticket);
-void reads_free(struct channel *channel);
+bool reads_has_ticket(const struct feed *feed, uint64_t ticket);
+void reads_free(struct feed *feed);

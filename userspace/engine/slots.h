@@ -13,3 +13,11 @@ static inline void board_count_loss(struct board *board, enum loss loss, uint64_
 {
     __atomic_fetch_add(&board->losses[loss], count, __ATOMIC_RELAXED);
 }
+
+/* The probes will introduce each connection again. */
+static inline void board_begin_era(struct board *board)
+{
+    __atomic_fetch_add(&board->era, 1, __ATOMIC_SEQ_CST);
+}
+
+void board_advise(struct board *board, const struct advice *advice);

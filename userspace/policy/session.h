@@ -7,6 +7,7 @@
 struct session {
     struct conversation *conversation;
     struct party party;
+    bool over_http;
     struct awaited_results *awaited; /* see handles.h; NULL until needed */
     struct review *review;           /* see definitions.h; likewise */
 };

@@ -105,7 +105,7 @@ void control_serve(struct supervisor *supervisor)
         return;
 
     struct text request = { verb, len };
-    if (text_starts_with(request, TEXT(CONTROL_APPROVALS))) {
+    if (text_starts_with(request, TEXT(CONTROL_APPROVALS)) || text_is(request, CONTROL_STATUS)) {
         spawn_order(supervisor, &(struct order){ .kind = ORDER_CONTROL }, client_fd, -1);
         return;
     }

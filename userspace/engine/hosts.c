@@ -1,0 +1,165 @@
+#include "engine/hosts.h"
+
+#include "engine/connection.h"
+#include "engine/gaps.h"
+
+static struct host *find_or_add(struct engine *engine, uint32_t id)
+{
+    struct host *host = table_get(&engine->hosts, TABLE_KEY(id));
+    if (host || engine->hosts.count >= 2 * GATE_STREAMS)
+        return host;
+
+    host = calloc(1, sizeof(*host));
+    if (!host || table_put(&engine->hosts, TABLE_KEY(id), host) < 0) {
+        free(host);
+        return NULL;
+    }
+    host->engine = engine;
+    host->id = id;
+    host->users = 1;
+    return host;
+}
+
+void host_put(struct host *host)
+{
+    if (--host->users)
+        return;
+    while (host->listener_count)
+        listener_put(host->listeners[--host->listener_count]);
+    free(host);
+}
+
+static bool is_gated(const struct host *host)
+{
+    return host->proven || program_is_named(&host->program);
+}
+
+static void send_plan(struct host *host)
+{
+    enum plan plan = PLAN_WATCH;
+
+    if (policy_server_enforces(host->program.entry))
+        plan = is_gated(host) ? PLAN_HOLD : PLAN_HOLD_AFTER_ANSWER;
+    link_plan(&host->engine->setup.link, host->id, plan, false);
+}
+
+static void identify(struct host *host, pid_t pid, pid_t root_pid)
+{
+    if (host->identified)
+        return;
+    host->identified = true;
+    program_identify(&host->program, host->engine, host->id, pid, root_pid);
+    send_plan(host);
+}
+
+struct host *host_take(struct engine *engine, const struct opening *opening, pid_t pid)
+{
+    struct host *host = find_or_add(engine, opening->host);
+
+    if (host) {
+        host->users++;
+        identify(host, pid, (pid_t)opening->root_pid);
+    }
+    return host;
+}
+
+static bool has_listener(const struct host *host, const struct listener *listener)
+{
+    for (size_t i = 0; i < host->listener_count; i++)
+        if (host->listeners[i] == listener)
+            return true;
+    return false;
+}
+
+static void join(struct host *host, struct listener *listener)
+{
+    if (host && host->listener_count < HOST_MAX_LISTENERS && !has_listener(host, listener)) {
+        host->listeners[host->listener_count++] = listener;
+        listener->users++;
+    }
+}
+
+struct listener *host_listener(struct host *host, const struct opening *opening)
+{
+    struct listener *listener = listener_take(host->engine, &host->program, opening);
+    if (!listener)
+        return NULL;
+
+    bool is_new = listener->users == 1;
+    join(host, listener);
+    /* A server that forks for each connection keeps its contracts through the parent. */
+    if (opening->acceptor)
+        join(find_or_add(host->engine, opening->acceptor), listener);
+    if (is_new && host->listener_count == 1)
+        listener_restore(listener, host->id);
+    if (listener->proven)
+        host_note_proof(host);
+    return listener;
+}
+
+void host_note_traffic(struct host *host, size_t len, bool held)
+{
+    if (held && !policy_server_enforces(host->program.entry))
+        send_plan(host);
+    if (is_gated(host))
+        return;
+    host->unproven_bytes += len;
+    if (host->unproven_bytes > UNPROVEN_BYTES) {
+        host->unproven_bytes = 0;
+        link_plan(&host->engine->setup.link, host->id, PLAN_DISMISS, false);
+    }
+}
+
+void host_note_proof(struct host *host)
+{
+    if (host->proven)
+        return;
+    host->proven = true;
+    send_plan(host);
+}
+
+static void report_uncovered(struct host *host, const struct gap *gap)
+{
+    if (!gap || !is_gated(host))
+        return;
+    standing_note_gap(&host->standing, gap->kind);
+    engine_report_event(host->engine, &(struct event_report){
+                                          .event = "gap",
+                                          .kind = gap->kind,
+                                          .reason = gap->reason,
+                                          .source = program_source(&host->program),
+                                      });
+}
+
+void hosts_take_event(struct engine *engine, const struct event *event)
+{
+    if (event->kind == EVENT_CLOSED) {
+        struct host *gone = table_remove(&engine->hosts, TABLE_KEY(event->stream));
+        if (gone && gone->users > 1)
+            connections_note_exit(engine, gone);
+        if (gone)
+            host_put(gone);
+        return;
+    }
+    struct host *host = find_or_add(engine, event->stream);
+    if (host) {
+        identify(host, (pid_t)event->pid, (pid_t)event->position);
+        report_uncovered(host, gap_of_uncovered(event->flags));
+    }
+}
+
+void hosts_note_policy(struct engine *engine)
+{
+    /* One that has exited is kept by its connections alone. */
+    TABLE_EACH(entry, &engine->connections)
+        program_choose(&((struct connection *)entry->value)->host->program, engine);
+    TABLE_EACH(entry, &engine->hosts) {
+        struct host *host = entry->value;
+        if (!host->identified)
+            continue;
+        program_choose(&host->program, engine);
+        send_plan(host);
+    }
+    TABLE_EACH(entry, &engine->listeners)
+        listener_note_policy(entry->value);
+}
