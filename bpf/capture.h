@@ -223,9 +223,11 @@ static __noinline void report_uncovered(__u32 pid, __u32 stream_id, enum uncover
     if (!stream || !stream->awake || (stream->uncovered & 1 << what))
         return;
 
-    struct event event = {
-        .kind = EVENT_UNCOVERED, .stream = stream_id, .pid = pid, .flags = what, .position = stream->root_pid
-    };
+    struct event event = { .kind = EVENT_UNCOVERED,
+                           .stream = stream_id,
+                           .pid = pid,
+                           .flags = what,
+                           .position = stream->root_pid };
     if (bpf_ringbuf_output(&events, &event, sizeof(event), BPF_RB_FORCE_WAKEUP) == 0)
         stream->uncovered |= 1 << what;
 }

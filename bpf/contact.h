@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0 OR Apache-2.0 */
-/* Hands a read over from the tracepoint to the probe that can hold it, and gets that probe placed. */
+/* Hands a read over from the tracepoint to the probe that can hold it, and gets that probe placed.
+ */
 #pragma once
 
 #include "hold.h"

@@ -44,9 +44,9 @@ enum uncovered {
     UNCOVERED_SYSCALL, /* splice and the like: the bytes never pass through a buffer we know */
     UNCOVERED_IO_URING,
     UNCOVERED_32_BIT,
-    UNCOVERED_SITE,   /* no probe can be placed after this read */
-    UNCOVERED_OUTPUT, /* stdout is written by splice, io_uring or the like */
-    UNCOVERED_SOCKET, /* a connection is read by splice, io_uring or the like */
+    UNCOVERED_SITE,     /* no probe can be placed after this read */
+    UNCOVERED_OUTPUT,   /* stdout is written by splice, io_uring or the like */
+    UNCOVERED_SOCKET,   /* a connection is read by splice, io_uring or the like */
     UNCOVERED_TLS_CALL, /* a read of plaintext began before its probes were there */
     UNCOVERED_KINDS,
 };
@@ -122,7 +122,7 @@ enum loss {
 /* What the engine has found out about a connection. An entry may give way to another's at any time,
  * and then more is captured than need be. */
 struct advice {
-    __u64 read_from;  /* bytes before these positions are of no interest */
+    __u64 read_from; /* bytes before these positions are of no interest */
     __u64 write_from;
     __u32 connection; /* cleared first and written last */
     __u32 hold;       /* it carries MCP */

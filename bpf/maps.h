@@ -54,7 +54,7 @@ enum connection_kind {
 struct connection {
     __u64 read_position;
     __u64 write_position;
-    __u64 read_from; /* as in struct advice */
+    __u64 read_from;  /* as in struct advice */
     __u64 write_from; /* and raised by what has been captured */
     struct file_id socket;
     __s32 fd;  /* of `socket`, or -1 */

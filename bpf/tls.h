@@ -234,8 +234,8 @@ static __always_inline void note_go_return(const struct pt_regs *regs)
     if (!thread)
         return;
 
-    bool may_park = caller_is_probed(process, regs, CONTACT_GO_CALLER) &&
-                    !is_on_go_stack(regs, buffer.address);
+    bool may_park =
+        caller_is_probed(process, regs, CONTACT_GO_CALLER) && !is_on_go_stack(regs, buffer.address);
     if (!begin_hold(thread))
         return;
     struct connection_key key = object_key(process, GOROUTINE(regs));

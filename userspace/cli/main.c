@@ -15,6 +15,7 @@ static const struct command {
     { "check", command_check, "judge requests from a file, as the gate would" },
     { "validate", command_validate, "check JSON lines against a plain JSON Schema" },
     { "doctor", command_doctor, "say whether this node can enforce, and prove it" },
+    { "status", command_status, "show what is gated, and what is not covered" },
     { "explain", command_explain, "show the rules for a tool, and where each comes from" },
     { "presets", command_presets, "list the built-in policies, or print one" },
     { "learn", command_learn, "draft a policy from records" },

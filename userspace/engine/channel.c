@@ -15,9 +15,9 @@ struct early_decision {
 
 static void choose(struct channel *channel)
 {
-    channel->entry =
-        choose_entry(channel->feed.engine->setup.policy, channel->identified ? &channel->reader : NULL,
-                     channel->named ? &channel->named->root : NULL);
+    channel->entry = choose_entry(channel->feed.engine->setup.policy,
+                                  channel->identified ? &channel->reader : NULL,
+                                  channel->named ? &channel->named->root : NULL);
 }
 
 static bool judge_read(struct feed *feed, struct piece *piece, enum patience patience)
@@ -176,7 +176,8 @@ static void identify(struct channel *channel)
     struct introduction found;
 
     /* A process that was not held may be gone; entries that ask nothing of it still match. */
-    if (link_identify(&channel->feed.engine->setup.link, channel->feed.id, channel->feed.pid, &found) < 0)
+    if (link_identify(&channel->feed.engine->setup.link, channel->feed.id, channel->feed.pid,
+                      &found) < 0)
         found = (struct introduction){ named ? named->root : (struct identity){ .uid = (uid_t)-1 },
                                        .party.caller.uid = (uid_t)-1 };
     channel->reader = found.reader;

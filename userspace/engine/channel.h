@@ -1,11 +1,11 @@
-/* The engine's view of one stdio stream: whose it is, whether it is really an MCP server's, and what is
- * reported about it. */
+/* The engine's view of one stdio stream: whose it is, whether it is really an MCP server's, and
+ * what is reported about it. */
 #pragma once
 
 #include "base/arena.h"
 #include "engine/context.h"
-#include "engine/inbound.h"
 #include "engine/feed.h"
+#include "engine/inbound.h"
 #include "engine/outbound.h"
 #include "engine/standing.h"
 

@@ -54,11 +54,12 @@ void engine_announce_server(struct engine *engine, const struct policy_server *e
 {
     bool unmatched = choice_is_unmatched(engine->setup.policy, entry);
 
-    engine_report_event(engine, &(struct event_report){
-                                    .event = "server",
-                                    .kind = policy_server_enforces(entry) ? "gated" : "audited",
-                                    .reason = unmatched ? "no entry of the policy matches it" : NULL,
-                                    .source = source });
+    engine_report_event(
+        engine,
+        &(struct event_report){ .event = "server",
+                                .kind = policy_server_enforces(entry) ? "gated" : "audited",
+                                .reason = unmatched ? "no entry of the policy matches it" : NULL,
+                                .source = source });
     /* Whoever names a server and gives a policy means the one to apply to the other. */
     if (unmatched && named)
         log_warning("no entry of the policy matches process %d, whose exe is %s, so only contracts "

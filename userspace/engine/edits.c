@@ -50,7 +50,8 @@ void edits_report(struct channel *channel, struct piece *piece, const struct dec
 void edits_flush(struct channel *channel, struct piece *piece)
 {
     struct edits *edits = &channel->feed.engine->edits;
-    const struct alteration alteration = { .offset = edits->offset, .bytes = buf_text(&edits->bytes),
+    const struct alteration alteration = { .offset = edits->offset,
+                                           .bytes = buf_text(&edits->bytes),
                                            .replies = buf_text(&edits->replies),
                                            .kill = edits->kill || edits->bytes.failed };
     if (!edits->any)

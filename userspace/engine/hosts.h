@@ -1,4 +1,5 @@
-/* The processes that accept or read connections: which entry each gets, and so what the probes hold.
+/* The processes that accept or read connections: which entry each gets, and so what the probes
+ * hold.
  */
 #pragma once
 

@@ -12,8 +12,7 @@ _Static_assert(FACTS_MAX <= 1 << NUMBER_BITS, "a fact's number must fit its tag"
 
 static uint64_t tag_of(const struct feed *feed, const struct fact *fact)
 {
-    return (uint64_t)feed->id << 32 | (uint32_t)(feed->inquiry.round << NUMBER_BITS) |
-           fact->number;
+    return (uint64_t)feed->id << 32 | (uint32_t)(feed->inquiry.round << NUMBER_BITS) | fact->number;
 }
 
 static bool is_due(const struct fact *fact)

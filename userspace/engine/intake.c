@@ -106,9 +106,9 @@ static bool has_cut_body(const struct connection *connection)
 {
     const struct request *request;
 
-    LIST_FOREACH (request, &connection->requests, siblings)
-        if (is_cut_short(request))
-            return true;
+    LIST_FOREACH(request, &connection->requests, siblings)
+    if (is_cut_short(request))
+        return true;
     return false;
 }
 
@@ -130,7 +130,8 @@ static void refuse_split_encodings(struct connection *connection)
 {
     struct request *request;
 
-    LIST_FOREACH (request, &connection->requests, siblings) {
+    LIST_FOREACH(request, &connection->requests, siblings)
+    {
         if (request->stage == STAGE_READING && request->body_len && request->body.encoded) {
             request->fault = wire_fault(WIRE_ENCODING_SPLIT);
             request_make_ready(request);
@@ -209,7 +210,8 @@ static void keep_to_budget(struct connection *connection, struct piece *piece)
     if (connection->feed.engine->http_memory <= HTTP_MEMORY_BUDGET ||
         connection->charged <= ASSURED_MEMORY)
         return;
-    LIST_FOREACH (request, &connection->requests, siblings) {
+    LIST_FOREACH(request, &connection->requests, siblings)
+    {
         body_drop_value(&request->body);
         request_charge(request);
     }

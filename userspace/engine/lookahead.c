@@ -35,8 +35,8 @@ enum look look_ahead(struct channel *channel, struct piece *piece, struct text *
 
     if (!piece->first_look_ns)
         piece->first_look_ns = now_ns;
-    int r =
-        link_peek(&channel->feed.engine->setup.link, piece->event.ticket, piece->peeked_len, &backlog);
+    int r = link_peek(&channel->feed.engine->setup.link, piece->event.ticket, piece->peeked_len,
+                      &backlog);
     if (r == 0) {
         if (backlog.len > own_len &&
             complete_with(&channel->inbound, piece, text_skip(backlog, own_len), rest))

@@ -26,8 +26,8 @@ static void note_missed_output(struct channel *channel)
 
 static void take_line(struct channel *channel, struct text line)
 {
-    unsigned news = judge_note_output(channel->feed.engine->judge, channel->entry, &channel->session,
-                                      engine_now(), line);
+    unsigned news = judge_note_output(channel->feed.engine->judge, channel->entry,
+                                      &channel->session, engine_now(), line);
     bool first_answer = (news & CONVERSATION_ANSWERED) && !channel->proven;
 
     if (first_answer)

@@ -20,7 +20,8 @@ static inline size_t patches_mark(const struct patches *patches)
 }
 
 /* `read` lies at `position`. Puts in `out` the part of it that the changes since `mark` touch, with
- * every change made, and returns where in `read` that begins. Sets `out->failed` if any was lost. */
+ * every change made, and returns where in `read` that begins. Sets `out->failed` if any was lost.
+ */
 size_t patches_render(const struct patches *patches, size_t mark, struct text read,
                       uint64_t position, struct buf *out);
 

@@ -184,7 +184,8 @@ static bool enrol_children(struct supervisor *supervisor)
         if (pid > 0 && pid != getpid() && !is_named(&supervisor->probes, pid, &process) &&
             identity_read_stat(pid, &identity) == 0 &&
             is_named(&supervisor->probes, identity.parent_pid, &process))
-            found |= enrol(supervisor, COMMAND_ENROL, pid, process.stream, false, (pid_t)process.root_pid);
+            found |= enrol(supervisor, COMMAND_ENROL, pid, process.stream, false,
+                           (pid_t)process.root_pid);
     }
     return found;
 }
@@ -204,7 +205,8 @@ int scope_enrol(struct supervisor *supervisor)
         bool may_stop = choose_first_plan(supervisor->rulebook.policy, &named->root) == PLAN_HOLD;
         int r = may_stop ? targets_adopt(supervisor, named->root.pid) : 0;
 
-        if (r == 0 && !enrol(supervisor, COMMAND_ENROL, named->root.pid, named->id, may_stop, named->root.pid))
+        if (r == 0 && !enrol(supervisor, COMMAND_ENROL, named->root.pid, named->id, may_stop,
+                             named->root.pid))
             r = -ESRCH;
         if (r < 0)
             return log_errno(r, "cannot gate process %d", named->root.pid);

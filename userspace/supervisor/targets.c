@@ -24,8 +24,8 @@ struct contact {
     int error;
     uint64_t since_ns;
     bool pending;
-    bool stops;  /* the process waits for it */
-    bool wanted; /* since it was asked for early, TLS has come */
+    bool stops;   /* the process waits for it */
+    bool wanted;  /* since it was asked for early, TLS has come */
     bool retired; /* its address space went while it was pending */
 };
 
