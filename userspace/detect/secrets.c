@@ -2,7 +2,6 @@
  * take it seconds to compile, at every start. */
 #include "detect/secrets.h"
 
-#include <ctype.h>
 #include <errno.h>
 #include <hs/hs.h>
 #include <limits.h>
@@ -62,13 +61,6 @@ int secrets_prepare(void)
     return result;
 }
 
-/* The end of an escape such as \n or %3D is a boundary too. */
-static bool starts_word(struct text text, size_t at)
-{
-    return at == 0 || !isalnum((uint8_t)text.ptr[at]) || !isalnum((uint8_t)text.ptr[at - 1]) ||
-           (at >= 2 && text.ptr[at - 2] == '\\') || (at >= 3 && text.ptr[at - 3] == '%');
-}
-
 static int on_mark(unsigned id, UNUSED unsigned long long from, unsigned long long mark_end,
                    UNUSED unsigned flags, void *context)
 {
@@ -76,7 +68,7 @@ static int on_mark(unsigned id, UNUSED unsigned long long from, unsigned long lo
     struct search *search = context;
     size_t start = mark_end - strlen(format->mark);
 
-    if (mark_end <= search->done || !(format->is_label || starts_word(search->text, start)))
+    if (mark_end <= search->done || !(format->is_label || secret_starts_word(search->text, start)))
         return 0;
     struct text secret = format->find(format, text_skip(search->text, mark_end));
     if (secret.len == 0)

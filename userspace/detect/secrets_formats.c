@@ -11,6 +11,13 @@
 #define MAX_KEY_PREAMBLE 160 /* the headers of an encrypted key */
 #define KEY_LINE 32
 
+/* The end of an escape such as \n or %3D is a boundary too. */
+bool secret_starts_word(struct text text, size_t at)
+{
+    return at == 0 || !isalnum((uint8_t)text.ptr[at]) || !isalnum((uint8_t)text.ptr[at - 1]) ||
+           (at >= 2 && text.ptr[at - 2] == '\\') || (at >= 3 && text.ptr[at - 3] == '%');
+}
+
 static bool is_in(uint8_t byte, const char *punctuation)
 {
     return isalnum(byte) || (byte && strchr(punctuation, byte));
@@ -162,6 +169,7 @@ const struct secret_format secret_formats[] = {
     KEY("aws_access_key", "AKIA", capital_token, 16, ""),
     KEY("aws_access_key", "ASIA", capital_token, 16, ""),
     KEY("aws_bedrock_key", "ABSK", random_token, 100, "+/="),
+    KEY("aws_bedrock_key", "bedrock-api-key-", random_token, 40, "+/="),
     LABEL("aws_secret_key", "secret_access_key", assigned_token, 40, "+/"),
     LABEL("aws_secret_key", "SecretAccessKey", assigned_token, 40, "+/"),
     KEY("google_api_key", "AIza", token, 35, "-_"),
@@ -169,6 +177,7 @@ const struct secret_format secret_formats[] = {
     KEY("google_oauth_secret", "GOCSPX-", token, 28, "-_"),
     LABEL("azure_key", "AccountKey=", token, 40, "+/="),
     LABEL("azure_key", "SharedAccessKey=", token, 40, "+/="),
+    LABEL("azure_signature", "&sig=", random_token, 40, "%+/="),
     KEY("digitalocean_token", "dop_v1_", token, 64, ""),
     KEY("vault_token", "hvs.", random_token, 24, "-_"),
     KEY("github_token", "ghp_", token, 36, ""),
@@ -180,6 +189,10 @@ const struct secret_format secret_formats[] = {
     KEY("gitlab_token", "glpat-", token, 20, "-_."),
     KEY("gitlab_token", "gldt-", token, 20, "-_."),
     KEY("gitlab_token", "glrt-", token, 20, "-_."),
+    KEY("gitlab_token", "glptt-", token, 20, "-_."),
+    KEY("gitlab_token", "glcbt-", token, 20, "-_."),
+    KEY("gitlab_token", "gloas-", token, 20, "-_."),
+    KEY("gitlab_token", "glagent-", token, 20, "-_."),
     KEY("atlassian_token", "ATATT3", token, 100, "-_="),
     KEY("bitbucket_password", "ATBB", random_token, 32, ""),
     KEY("npm_token", "npm_", token, 36, ""),
@@ -195,6 +208,10 @@ const struct secret_format secret_formats[] = {
     KEY("groq_key", "gsk_", token, 48, ""),
     KEY("xai_key", "xai-", token, 64, ""),
     KEY("perplexity_key", "pplx-", token, 48, ""),
+    KEY("replicate_token", "r8_", random_token, 37, ""),
+    KEY("together_key", "tgp_v1_", token, 40, "-_"),
+    KEY("cerebras_key", "csk-", token, 48, ""),
+    KEY("nvidia_key", "nvapi-", token, 60, "-_"),
     KEY("slack_token", "xoxb-", numbered_token, 24, "-"),
     KEY("slack_token", "xoxp-", numbered_token, 24, "-"),
     KEY("slack_token", "xoxa-", numbered_token, 24, "-"),
@@ -205,6 +222,7 @@ const struct secret_format secret_formats[] = {
     KEY("stripe_key", "sk_live_", token, 20, ""),
     KEY("stripe_key", "rk_live_", token, 20, ""),
     KEY("stripe_key", "sk_test_", token, 20, ""),
+    KEY("stripe_key", "rk_test_", token, 20, ""),
     KEY("stripe_webhook_secret", "whsec_", token, 32, "+/="),
     KEY("notion_token", "ntn_", token, 40, ""),
     KEY("jwt", "eyJ", jwt, 10, ""),

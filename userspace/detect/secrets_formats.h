@@ -16,3 +16,6 @@ struct secret_format {
 
 extern const struct secret_format secret_formats[];
 extern const size_t secret_format_count;
+
+/* Whether a mark at `at` is more than the end of a longer word. */
+bool secret_starts_word(struct text text, size_t at);

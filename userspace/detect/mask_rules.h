@@ -1,0 +1,29 @@
+/* Compiled rules, and the working memory that their maskers share. */
+#pragma once
+
+#include <hs/hs.h>
+#include <openssl/sha.h>
+
+#include "detect/mask_search.h"
+
+#define MASK_MAX_MARKS 160
+#define MASK_MAX_NAME 40
+
+struct mask_rules {
+    size_t references;
+    enum mask_style style;
+    bool withhold;
+    SHA256_CTX hash_inner, hash_outer;
+
+    /* Expressions are numbered marks first, then patterns. NULL if there are none. */
+    hs_database_t *database;
+    hs_database_t *exceptions;
+    hs_scratch_t *scratch;
+    struct mask_mark marks[MASK_MAX_MARKS];
+    size_t mark_count;
+    char pattern_names[MASK_MAX_PATTERNS][MASK_MAX_NAME + 1];
+    size_t pattern_count;
+    unsigned pii;
+
+    struct buf text, segments, waypoints, findings;
+};
