@@ -80,6 +80,12 @@ $(BUILD)/unit/%: $(BUILD)/asan/test/unit/%.o $(BUILD)/asan/libcallgate.a
 	@mkdir -p $(@D)
 	$(CC) $(SANITIZERS) -o $@ $^ $(LDLIBS) -lbrotlienc -lcmocka -ljansson
 
+$(BUILD)/bench/mask_%: $(BUILD)/obj/tools/bench/mask_%.o \
+		$(patsubst %.c,$(BUILD)/obj/%.o,$(filter userspace/base/% userspace/detect/mask% \
+		userspace/detect/pii% userspace/detect/secrets%,$(SOURCES)))
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LDLIBS)
+
 servers: $(SERVERS)
 
 # One server in three builds, since each reaches the kernel through different code.
@@ -158,6 +164,7 @@ demo: all setup-node setup-python
 bench: all setup-node setup-servers
 	$(AS_ROOT) node tools/bench/stdio.mjs
 	$(AS_ROOT) node tools/bench/http.mjs
+	$(MAKE) $(BUILD)/bench/mask_speed && $(BUILD)/bench/mask_speed test/node_modules
 
 vmtest: all servers setup-node setup-python
 	$(AS_ROOT) tools/vmtest/run
@@ -167,7 +174,7 @@ C_FILES = $(call find_files,bpf userspace test tools,*.[ch])
 GO_FILES = $(call find_files,test,*.go)
 SHELL_FILES = $(shell grep -lE '^.!.*[/ ](ba)?sh$$' $(call find_files,.ci tools,*))
 TIDY_BPF := $(addprefix tidy/,$(wildcard bpf/*.c))
-TIDY_USER := $(addprefix tidy/,$(SOURCES) $(call find_files,test,*.c))
+TIDY_USER := $(addprefix tidy/,$(SOURCES) $(call find_files,test tools,*.c))
 LINTS := $(addprefix lint-,format layers python javascript go shell)
 
 .PHONY: lint format $(LINTS) $(TIDY_BPF) $(TIDY_USER)
