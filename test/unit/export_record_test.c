@@ -75,6 +75,27 @@ static struct text field(const json_t *record, const char *key)
     return text_of(json_string_value(json_object_get(record, key)));
 }
 
+static void test_http_source_outlives_its_connection(UNUSED void **state)
+{
+    AUTO(closep) int fd = memfd_create("log", MFD_CLOEXEC);
+    AUTO(buf_free) struct buf line = { 0 };
+    AUTO(reporter_freep)
+    struct reporter *reporter = start((struct reporter_options){ .log_fd = fd });
+    struct peer *peer = malloc(sizeof(*peer));
+
+    *peer = (struct peer){ .family = PEER_IP, .port = 4000, .tls = true, .address[15] = 1 };
+    reporter_decision(reporter,
+                      &(struct decision_report){
+                          .decision = &allowed,
+                          .source = { .peer = peer, .http_version = "2", .session = "ab" } });
+    free(peer);
+    assert_int_equal(reporter_stop(reporter), 0);
+    read_log(fd, &line);
+    assert_text_contains(buf_text(&line),
+                         "\"caller_verified\":false,\"peer\":\"::1\",\"peer_port\":4000,"
+                         "\"tls\":true,\"http_version\":\"2\",\"session\":\"ab\"");
+}
+
 struct tally {
     size_t allowed, denied, lost, last_seq;
 };
@@ -131,7 +152,11 @@ static void test_decision_has_every_field(UNUSED void **state)
     };
     struct decision_report full = {
         .decision = &decision,
-        .source = { "files", "stdio", NULL, "editor", "/bin/node", 4242 },
+        .source = { .server = "files",
+                    .transport = "stdio",
+                    .caller = "editor",
+                    .exe = "/bin/node",
+                    .pid = 4242 },
         .start_unix_ns = 1767323045678859000,
         .end_unix_ns = 1767323045678901999,
         .server_may_exit = true,
@@ -483,6 +508,7 @@ int main(void)
         cmocka_unit_test(test_stop_gives_up_on_a_reader_that_never_reads),
         cmocka_unit_test(test_half_of_a_stderr_pipe_is_left_to_the_server),
         cmocka_unit_test(test_half_of_a_stderr_socket_is_left_to_the_server),
+        cmocka_unit_test(test_http_source_outlives_its_connection),
         cmocka_unit_test(test_closed_pipe_is_an_error_and_no_signal),
         cmocka_unit_test(test_log_recovers_from_a_full_disk),
     };

@@ -11,6 +11,12 @@ static void set_source(struct entry *entry, const struct report_source *source)
     entry->texts[ENTRY_TRANSPORT] = text_of(source->transport);
     entry->texts[ENTRY_CALLER] = text_of(source->caller);
     entry->texts[ENTRY_EXE] = text_of(source->exe);
+    entry->texts[ENTRY_HTTP_VERSION] = text_of(source->http_version);
+    entry->texts[ENTRY_SESSION] = text_of(source->session);
+    entry->facts.over_http = source->peer || source->http_version;
+    entry->facts.caller_verified = source->caller_verified;
+    if (source->peer)
+        entry->facts.peer = *source->peer;
 }
 
 struct entry entry_of_decision(const struct decision_report *report, struct trace_context trace)

@@ -26,6 +26,8 @@ enum entry_text {
     ENTRY_TRANSPORT,
     ENTRY_CALLER,
     ENTRY_EXE,
+    ENTRY_HTTP_VERSION,
+    ENTRY_SESSION,
     ENTRY_TEXT_COUNT,
 };
 
@@ -40,6 +42,9 @@ struct entry_facts {
     pid_t pid;
     unsigned policy_line;
     struct trace_context trace;
+    struct peer peer; /* a copy: the connection may be gone before this is written */
+    bool over_http;
+    bool caller_verified;
     uint8_t verdict;
     bool enforced;
     bool excused;

@@ -81,6 +81,26 @@ static void open_with_time(struct line *line, uint64_t time_ns)
     buf_add_text(line->out, TEXT("Z\""));
 }
 
+static void add_http(struct line *line, const struct entry *entry)
+{
+    const struct peer *peer = &entry->facts.peer;
+    char address[PEER_ADDRESS_SIZE];
+
+    if (entry->facts.over_http)
+        add_bool(line, "caller_verified", entry->facts.caller_verified);
+    if (peer->family == PEER_IP) {
+        peer_format_address(peer->address, address);
+        add_text(line, "peer", text_of(address));
+        add_nonzero(line, "peer_port", peer->port);
+    } else if (peer->family == PEER_UNIX) {
+        add_number(line, "peer_uid", peer->uid);
+    }
+    if (peer->tls)
+        add_bool(line, "tls", true);
+    add_text(line, "http_version", entry->texts[ENTRY_HTTP_VERSION]);
+    add_text(line, "session", entry->texts[ENTRY_SESSION]);
+}
+
 static void add_source(struct line *line, const struct entry *entry)
 {
     add_text(line, "server", entry->texts[ENTRY_SERVER]);
@@ -89,6 +109,7 @@ static void add_source(struct line *line, const struct entry *entry)
     add_text(line, "exe", entry->texts[ENTRY_EXE]);
     add_text(line, "transport", entry->texts[ENTRY_TRANSPORT]);
     add_text(line, "caller", entry->texts[ENTRY_CALLER]);
+    add_http(line, entry);
 }
 
 static void add_event(struct line *line, const struct entry *entry)

@@ -128,6 +128,25 @@ static void add_request_id(struct encoder *encoder, struct text id)
     add_string_attribute(encoder->out, SPAN_ATTRIBUTES, TEXT("jsonrpc.request.id"), id);
 }
 
+static void add_http_attributes(struct buf *out, const struct entry *entry)
+{
+    const struct peer *peer = &entry->facts.peer;
+    char address[PEER_ADDRESS_SIZE];
+
+    /* An unknown peer is behind TLS, which is rare on a Unix socket. */
+    add_text(out, "network.transport", peer->family == PEER_UNIX ? TEXT("unix") : TEXT("tcp"));
+    add_text(out, "network.protocol.name", TEXT("http"));
+    add_text(out, "network.protocol.version", entry->texts[ENTRY_HTTP_VERSION]);
+    if (peer->family == PEER_IP) {
+        peer_format_address(peer->address, address);
+        add_text(out, "client.address", text_of(address));
+        if (peer->port)
+            add_scalar(out, "client.port", ANY_VALUE_INT, peer->port);
+    }
+    add_text(out, "mcp.session.id", entry->texts[ENTRY_SESSION]);
+    add_scalar(out, "callgate.caller_verified", ANY_VALUE_BOOL, entry->facts.caller_verified);
+}
+
 static void add_conventional_attributes(struct encoder *encoder, const struct entry *entry)
 {
     struct buf *out = encoder->out;
@@ -142,6 +161,8 @@ static void add_conventional_attributes(struct encoder *encoder, const struct en
     add_text(out, "mcp.protocol.version", entry->texts[ENTRY_PROTOCOL_VERSION]);
     if (text_is(entry->texts[ENTRY_TRANSPORT], "stdio"))
         add_text(out, "network.transport", TEXT("pipe"));
+    else if (entry->facts.over_http)
+        add_http_attributes(out, entry);
     if (entry->facts.pid > 0)
         add_scalar(out, "process.pid", ANY_VALUE_INT, entry->facts.pid);
     add_text(out, "process.executable.path", entry->texts[ENTRY_EXE]);
