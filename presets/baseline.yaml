@@ -38,3 +38,5 @@ resources:
   "*":
     arguments:
       /uri: {url: not_metadata, deny_paths: *credentials}
+http:
+  rebinding: deny

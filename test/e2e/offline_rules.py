@@ -20,16 +20,16 @@ def entry(**keys):
     return json.dumps({"version": 1, "servers": [{"name": "test", **keys}]})
 
 
-def results(directory, policy, calls, tools=None, **popen):
+def results(directory, policy, calls, tools=None, options=(), **popen):
     """For each (target, arguments), "allow" or the rule. By default a tool takes anything."""
     anything = {"additionalProperties": True}
     names = {target for target, _ in calls}
     tools = tools or [{"name": name, "inputSchema": anything} for name in names]
     (directory / "tools.json").write_text(json.dumps(tools))
     (directory / "policy.yaml").write_text(policy)
-    options = ["--policy", directory / "policy.yaml", "--tools", directory / "tools.json"]
+    files = ["--policy", directory / "policy.yaml", "--tools", directory / "tools.json"]
     done = subprocess.run(
-        [CALLGATE, "check", *options],
+        [CALLGATE, "check", *files, *options],
         input=b"".join(request(*call) for call in calls),
         capture_output=True,
         timeout=PATIENCE_S,

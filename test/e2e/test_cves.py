@@ -1,4 +1,4 @@
-"""For each CVE that rules on arguments reach, a harmless call of its class and a benign twin.
+"""For each CVE that a rule reaches, a harmless call of its class and a benign twin.
 
 Where a CVE's record names no tool or argument, the names here are made up and show the class only.
 """
@@ -88,6 +88,44 @@ def test_class_is_refused(tmp_path, rule, case):
     policy = entry(roots=["/srv/data", str(tmp_path / "data")], **keys)
     calls = [(tool, {argument: benign}), (tool, {argument: refused})]
     assert results(tmp_path, policy, calls) == ["allow", rule]
+
+
+LOCAL_PAGE = ["Host: localhost:3000", "Origin: http://localhost:3000"]
+REBOUND_PAGE = ["Host: rebound.example:3000", "Origin: http://rebound.example:3000"]
+BASELINE = {"presets": ["baseline"]}
+
+# CVE, keys of the entry, benign headers, refused headers, the rule that refuses.
+HEAD_CASES = [
+    ("2025-66414", BASELINE, LOCAL_PAGE, REBOUND_PAGE, "http.origin"),
+    ("2025-66416", BASELINE, LOCAL_PAGE[:1], REBOUND_PAGE, "http.origin"),
+    ("2026-11624", {"http": {"hosts": "localhost"}}, LOCAL_PAGE, REBOUND_PAGE[:1], "http.host"),
+    (
+        "2025-49596",
+        BASELINE,
+        LOCAL_PAGE,
+        ["Host: 0.0.0.0:6277", "Origin: https://page.example"],
+        "http.origin",
+    ),
+    (
+        "2026-27826",
+        {"http": {"headers": {"X-Atlassian-*-Url": {"url": "public"}}}},
+        [f"X-Atlassian-Jira-Url: {PUBLIC}"],
+        ["X-Atlassian-Confluence-Url: http://169.254.169.254/"],
+        "http.header",
+    ),
+]
+
+
+@pytest.mark.parametrize("case", HEAD_CASES, ids=lambda case: f"CVE-{case[0]}")
+def test_head_is_refused(tmp_path, case):
+    def outcome(keys, headers):
+        options = [f"--header={header}" for header in headers]
+        return results(tmp_path, entry(**keys), [("search", {})], options=options)
+
+    _, keys, benign, refused, rule = case
+    assert outcome({}, refused) == ["allow"]
+    assert outcome(keys, benign) == ["allow"]
+    assert outcome(keys, refused) == [rule]
 
 
 AFFECTED_SERVER = ROOT / "test/node_modules/affected-filesystem-server/dist/index.js"

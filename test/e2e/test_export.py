@@ -129,6 +129,23 @@ def test_spans_of_prompts_and_resources(check):
     assert "hunter2" not in str(resource) + str(check.records())
 
 
+@pytest.mark.parametrize(
+    "peer, transport, address", [("fd00::1", "tcp", "fd00::1"), ("uid:7", "unix", None)]
+)
+def test_span_of_a_call_over_http(check, collector, peer, transport, address):
+    headers = [f"traceparent: {TRACEPARENT}", "Mcp-Session-Id: hush", "Authorization: Bearer hush"]
+    options = [f"--peer={peer}", *(f"--header={header}" for header in headers)]
+    (span,) = check.export(good(), options=options)
+    (record,) = check.records()
+    found = attributes(span.attributes)
+    assert span.parent_span_id.hex() == PARENT_ID
+    assert (found["network.transport"], found.get("client.address")) == (transport, address)
+    assert found["network.protocol.name"] == record["transport"] == "http"
+    assert found["mcp.session.id"] == record["session"]
+    assert found["callgate.caller_verified"] is record["caller_verified"] is (transport == "unix")
+    assert b"hush" not in collector.requests[0].body + json.dumps(record).encode()
+
+
 def test_what_is_captured_stays_out_of_spans(check, tmp_path):
     (tmp_path / "policy.yaml").write_text("{version: 1, capture: [hosts]}")
     call = Call({"tag": "https://private.example/"})

@@ -79,7 +79,22 @@ static inline const struct decision *post(const char *quoted)
     return post_as(quoted, (struct judge_request){ 0 });
 }
 
-/* `rule` is "" for a plain allow. */
+static inline void publish(struct session *session, const char *tools)
+{
+    AUTO(buf_free) struct buf quoted = { 0 }, line = { 0 };
+    const struct policy_server *server = policy_server_at(gate.policy, 0);
+    struct text list = json_from_quotes(&line, "{'jsonrpc':'2.0','id':1,'method':'tools/list'}");
+
+    judge_message(gate.judge, &(struct judge_request){ .server = server,
+                                                       .session = session,
+                                                       .facts = &gate.facts,
+                                                       .frame = { list, list.len, NULL } });
+    buf_printf(&quoted, "{'jsonrpc':'2.0','id':1,'result':{'tools':%s}}", tools);
+    judge_note_output(gate.judge, server, session, gate.now, json_from_quotes(&line, quoted.ptr));
+    judge_review(gate.judge, server, session);
+}
+
+/* `expected` is a rule, or "" for a plain allow. */
 #define assert_posted(quoted, expected)                                                            \
     do {                                                                                           \
         const struct decision *posted_ = post(quoted);                                             \

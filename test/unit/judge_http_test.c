@@ -154,21 +154,6 @@ static void a_head_alone_is_allowed(UNUSED void **state)
     assert_true(decision->verdict == VERDICT_ALLOW && !decision->is_call);
 }
 
-static void publish(struct session *session, const char *tools)
-{
-    AUTO(buf_free) struct buf quoted = { 0 }, line = { 0 };
-    const struct policy_server *server = policy_server_at(gate.policy, 0);
-    struct text list = json_from_quotes(&line, "{'jsonrpc':'2.0','id':1,'method':'tools/list'}");
-
-    judge_message(gate.judge, &(struct judge_request){ .server = server,
-                                                       .session = session,
-                                                       .facts = &gate.facts,
-                                                       .frame = { list, list.len, NULL } });
-    buf_printf(&quoted, "{'jsonrpc':'2.0','id':1,'result':{'tools':%s}}", tools);
-    judge_note_output(gate.judge, server, session, gate.now, json_from_quotes(&line, quoted.ptr));
-    judge_review(gate.judge, server, session);
-}
-
 static void contracts_are_borrowed_with_their_findings(UNUSED void **state)
 {
     struct session lender = { 0 };

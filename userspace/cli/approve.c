@@ -142,7 +142,9 @@ static void add_target(struct buf *out, const struct json_node *call)
 
 static void add_caller(struct buf *out, const struct json_node *caller)
 {
-    add_value(out, json_member(caller, "script"), "unknown");
+    add_value(out, json_member(caller, "script") ?: json_member(caller, "name"), "unknown");
+    if (json_is(json_member(caller, "verified"), JSON_KIND_FALSE))
+        buf_add_string(out, " (unverified)");
     if (json_member(caller, "uid")) {
         buf_add_string(out, ", uid ");
         add_value(out, json_member(caller, "uid"), "");

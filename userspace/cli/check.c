@@ -9,6 +9,7 @@
 #include "cli/commands.h"
 #include "cli/offline.h"
 #include "cli/options.h"
+#include "cli/pretend_http.h"
 #include "export/reporter.h"
 #include "policy/judge.h"
 
@@ -25,6 +26,9 @@ static const char help[] =
     "  --caller TEXT   the client's command line, for roles; its first word is the executable\n"
     "  --caller-uid N  the client's user id\n"
     "  --workload NAME the server's workload, for roles and pins\n"
+    "  --header LINE   judge as over HTTP, with this 'NAME: VALUE'; may be repeated\n"
+    "  --peer ADDRESS  judge as over HTTP, from this IP address (default: 127.0.0.1), or from\n"
+    "                  uid:N on a Unix socket\n"
     COMMON_OPTIONS_HELP("enforce", "stdout")
     "\nExit status: 0 if every call would reach the server, as all do in audit mode; 1 if any is\n"
     "refused; 2 for bad usage or configuration, or if input or output fails.\n";
@@ -35,7 +39,9 @@ enum {
     OPTION_AT,
     OPTION_CALLER,
     OPTION_CALLER_UID,
-    OPTION_WORKLOAD
+    OPTION_WORKLOAD,
+    OPTION_HEADER,
+    OPTION_PEER,
 };
 
 static const struct option rows[] = {
@@ -45,6 +51,8 @@ static const struct option rows[] = {
     { "caller", required_argument, NULL, OPTION_CALLER },
     { "caller-uid", required_argument, NULL, OPTION_CALLER_UID },
     { "workload", required_argument, NULL, OPTION_WORKLOAD },
+    { "header", required_argument, NULL, OPTION_HEADER },
+    { "peer", required_argument, NULL, OPTION_PEER },
     { 0 },
 };
 
@@ -60,6 +68,7 @@ struct checker {
     const struct policy_server *server;
     struct session session;
     struct offline offline;
+    struct pretend_http http;
     bool transcript;
     uint64_t at_unix_ns; /* 0: now */
     struct judge *judge;
@@ -125,6 +134,7 @@ static void take_request(struct checker *checker)
         .facts = &facts,
         .now = now_for(checker),
         .frame = { .len = checker->framer.len, .hints = &checker->framer.hints },
+        .http = pretend_http_request(&checker->http),
     };
     const struct ruling *ruling;
 
@@ -133,6 +143,9 @@ static void take_request(struct checker *checker)
     if (!line->present)
         line->start_unix_ns = unix_ns();
     judge_sweep(checker->judge, request.now);
+    if (request.http)
+        judge_identify(checker->judge, checker->server, request.http, request.now,
+                       &checker->session.party.remote);
     while ((ruling = judge_message(checker->judge, &request))->needs_facts)
         offline_answer(&checker->offline, &facts);
     for (size_t i = 0; i < ruling->count; i++)
@@ -163,6 +176,7 @@ static void report_line(struct checker *checker)
         .start_unix_ns = line->start_unix_ns,
         .end_unix_ns = unix_ns(),
     };
+    pretend_http_describe(&checker->http, &checker->session.party.remote, &report.source);
     reporter_decision(checker->reporter, &report);
     checker->any_refused |= stops_the_call(&line->decision);
     line->present = false;
@@ -282,6 +296,10 @@ static int take_option(struct checker *checker, int option)
     case OPTION_WORKLOAD:
         snprintf(party->workload, sizeof(party->workload), "%s", optarg);
         return 0;
+    case OPTION_HEADER:
+        return pretend_http_add_header(&checker->http, optarg);
+    case OPTION_PEER:
+        return pretend_http_set_peer(&checker->http, optarg);
     default:
         return -EINVAL;
     }

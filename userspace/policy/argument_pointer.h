@@ -33,4 +33,7 @@ struct argument_pointer {
 /* Reads the field's name into `steps`. */
 int argument_pointer_parse(const struct field *field, struct argument_pointer *pointer);
 
+/* Reads the field's value into the rest. Without steps, the rules are for `arguments` itself. */
+int argument_pointer_read_rules(const struct field *field, struct argument_pointer *pointer);
+
 void argument_pointer_check(const struct argument_pointer *pointer, struct inspection *inspection);

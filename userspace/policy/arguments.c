@@ -71,7 +71,7 @@ static int check_consistent(const struct field *field, const struct argument_poi
     return 0;
 }
 
-static int read_pointer(const struct field *field, struct argument_pointer *pointer)
+int argument_pointer_read_rules(const struct field *field, struct argument_pointer *pointer)
 {
     struct key keys[MAX_KEYS] = {
         { "required", read_required },
@@ -86,9 +86,7 @@ static int read_pointer(const struct field *field, struct argument_pointer *poin
         for (const struct argument_rule_kind *kind = rule_lists[i]; kind->key; kind++)
             *key++ = (struct key){ kind->key, read_rule };
     pointer->line = field->line;
-    int r = argument_pointer_parse(field, pointer);
-    if (r == 0)
-        r = field_read_mapping(field, keys, pointer);
+    int r = field_read_mapping(field, keys, pointer);
     return r < 0 ? r : check_consistent(field, pointer);
 }
 
@@ -102,7 +100,7 @@ static int read_arguments(const struct field *field, void **ret)
         *last = arena_alloc(field->arena, 1, sizeof(**last));
         if (!*last)
             return field_error(field, "out of memory");
-        r = read_pointer(&member, *last);
+        r = argument_pointer_parse(&member, *last) ?: argument_pointer_read_rules(&member, *last);
         last = &(*last)->next;
     }
     *ret = first;

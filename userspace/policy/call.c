@@ -1,5 +1,6 @@
 #include "policy/call.h"
 
+#include "policy/head_rules.h"
 #include "policy/history.h"
 
 static const struct {
@@ -81,6 +82,7 @@ void call_check(struct call_checker *checker, struct call *call)
     call->arguments = call->target.kind == TARGET_RESOURCE ? envelope->params
                       : envelope->arguments                ? envelope->arguments
                                                            : &no_arguments;
+    head_rules_check(call);
     if (call->policy->override == OVERRIDE_LOCKDOWN && call->server->enforces)
         call_refuse(call,
                     &(struct objection){
@@ -110,8 +112,11 @@ void call_commit(struct call *call)
 
 bool call_is_violation(const struct call *call)
 {
-    static const char *const blameless[] = { "policy.lockdown", "approval.pending", "rate.exceeded",
-                                             "service.unavailable", "path.unresolved" };
+    static const char *const blameless[] = { "policy.lockdown",   "approval.pending",
+                                             "rate.exceeded",     "service.unavailable",
+                                             "path.unresolved",   "policy.affinity",
+                                             "caller.unverified", "http.origin",
+                                             "http.host" };
 
     if (call->finding.verdict != VERDICT_DENY || call->finding.too_late_to_strip)
         return false;

@@ -13,6 +13,5 @@ const char *call_permission_rule(const struct call *call);
 void call_commit(struct call *call);
 
 /* Whether `on_violation` applies. Being told to wait, or our own failure, is not the caller's
- * fault.
- */
+ * fault, and a stranger or a web page must not be able to stop a server. */
 bool call_is_violation(const struct call *call);

@@ -18,6 +18,7 @@
 struct client_key {
     uint64_t pid;
     uint64_t start_ticks;
+    uint8_t remote[16];
 };
 
 void client_release(struct client *client)
@@ -26,10 +27,35 @@ void client_release(struct client *client)
         free(client);
 }
 
-static bool is_caller(const struct client *client, const struct identity *caller)
+static struct client_key key_of_party(const struct party *party)
 {
-    return client->pid == caller->pid &&
-           (caller->pid == 0 || client->start_ticks == caller->start_ticks);
+    struct client_key key = { 0 };
+
+    if (party_is_remote(party))
+        memcpy(key.remote, party->remote.key, sizeof(key.remote));
+    else if (party->caller.pid)
+        key = (struct client_key){ .pid = party->caller.pid,
+                                   .start_ticks = party->caller.start_ticks };
+    return key;
+}
+
+static enum client_kind kind_of_party(const struct party *party)
+{
+    if (!party_is_remote(party))
+        return CLIENT_PROCESS;
+    return party->remote.verified ? CLIENT_VERIFIED : CLIENT_UNVERIFIED;
+}
+
+static bool is_known(const struct party *party)
+{
+    return party_is_remote(party) || party->caller.pid;
+}
+
+static bool has_key(const struct client *client, const struct client_key *key)
+{
+    return (uint64_t)client->pid == key->pid &&
+           (key->pid == 0 || client->start_ticks == key->start_ticks) &&
+           memcmp(client->remote_key, key->remote, sizeof(key->remote)) == 0;
 }
 
 /* While a session holds a client, the client is not forgotten. */
@@ -47,31 +73,70 @@ static struct client *attach(struct session *session, struct client *client)
 
 struct client *client_find(struct ledger *ledger, struct session *session)
 {
-    const struct identity *caller = &session->party.caller;
-    const struct client_key key = { caller->pid, caller->start_ticks };
+    const struct client_key key = key_of_party(&session->party);
     struct client *client = session->awaited ? session->awaited->client : NULL;
 
-    if (client && is_caller(client, caller))
+    if (client && has_key(client, &key))
         return client;
-    return caller->pid ? attach(session, table_get(&ledger->clients.table, TABLE_KEY(key))) : NULL;
+    if (!is_known(&session->party))
+        return NULL;
+    client = table_get(&ledger->clients.table, TABLE_KEY(key));
+    if (client && client->kind != CLIENT_PROCESS)
+        client->was_met = true;
+    return attach(session, client);
 }
 
 struct client *client_of(struct ledger *ledger, struct session *session, struct moment now)
 {
-    const struct identity *caller = &session->party.caller;
+    enum client_kind kind = kind_of_party(&session->party);
     struct client *found = client_find(ledger, session);
-    if (found || ledger->clients.table.count == CLIENTS_MAX || !awaited_results_of(session))
+    if (found || ledger->client_counts[kind] == CLIENTS_MAX || !awaited_results_of(session))
         return found;
 
-    const struct client_key key = { caller->pid,
-                                    caller->pid ? caller->start_ticks : ++ledger->unknown_clients };
+    struct client_key key = key_of_party(&session->party);
+    if (!is_known(&session->party))
+        key.start_ticks = ++ledger->unknown_clients;
     AUTO(freep) struct client *client = malloc(sizeof(*client));
     if (!client || table_put(&ledger->clients.table, TABLE_KEY(key), client) < 0)
         return NULL;
-    *client = (struct client){
-        .pid = caller->pid, .start_ticks = key.start_ticks, .users = 1, .seen_ns = now.monotonic_ns
-    };
+    *client = (struct client){ .kind = kind,
+                               .pid = (pid_t)key.pid,
+                               .start_ticks = key.start_ticks,
+                               .users = 1,
+                               .seen_ns = now.monotonic_ns };
+    memcpy(client->remote_key, key.remote, sizeof(key.remote));
+    ledger->client_counts[kind]++;
     return attach(session, MOVE(client));
+}
+
+/* Affinity */
+
+int clients_verify_affinity(const struct guard *guard, const struct policy_server *server,
+                            const char *key)
+{
+    /* A preset's rule may be for tags that the entry gives no tool. */
+    if (!server->is_for_http || server->session_affinity || guard->preset)
+        return 0;
+    return tree_error(guard->path, guard->line,
+                      "'%s' counts the calls on one node, and '%s' is an HTTP server; if all calls "
+                      "of a client reach the same node, say so with 'affinity: session'",
+                      key, server->name);
+}
+
+bool clients_check_affinity(struct call *call, const char *key)
+{
+    char reason[128];
+
+    if (!call->http || call->server->session_affinity)
+        return false;
+    snprintf(reason, sizeof(reason),
+             "the rule '%s' cannot be judged, since earlier calls may have reached another node",
+             key);
+    return call_refuse(
+        call, &(struct objection){
+                  .rule = "policy.affinity",
+                  .reason = text_of(reason),
+                  .mend = TEXT("The operator can set affinity: session if they cannot have.") });
 }
 
 /* Handles. A table's value is the time plus one, since NULL means absent. */
@@ -123,6 +188,7 @@ static void drop_client(struct ledger *ledger, struct table_entry *entry)
 {
     struct client *client = table_remove(&ledger->clients.table, key_of_entry(entry));
 
+    ledger->client_counts[client->kind]--;
     ledger->handle_count -= client->handles.count;
     rates_empty_account(ledger, &client->usage);
     table_free(&client->marks);
@@ -136,10 +202,13 @@ static bool has_ended(struct client *client, struct moment now, size_t *work)
 {
     struct identity process;
 
-    if (client->users > 1)
+    if (client->users > 1 || client->was_met)
         client->seen_ns = now.monotonic_ns;
-    else if (client->pid == 0)
+    else if (client->kind == CLIENT_PROCESS && client->pid == 0)
         return true;
+    client->was_met = false;
+    if (client->kind != CLIENT_PROCESS)
+        return elapsed_ns(client->seen_ns, now) >= UNSEEN_LIFE_NS;
     if (elapsed_ns(client->seen_ns, now) < GRACE_NS)
         return false;
 

@@ -2,6 +2,7 @@
 
 #include "base/spelling.h"
 #include "mcp/catalog.h"
+#include "policy/agreement.h"
 #include "policy/review.h"
 #include "policy/rewrite.h"
 #include "policy/tools_file.h"
@@ -327,6 +328,7 @@ static void check_contract(struct call_checker *checker, struct call *call,
 
     if (schema) {
         check_arguments(checker, call, schema);
+        agreement_check_arguments(call, contract);
         return;
     }
     buf_printf(&checker->reason, "the tool's contract cannot be used: %.*s", TEXT_ARGS(why));

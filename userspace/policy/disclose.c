@@ -19,6 +19,11 @@ void disclose_parties(struct buf *out, const struct call *call)
     if (call->target.kind != TARGET_RESOURCE)
         add_member(out, call->target.kind == TARGET_TOOL ? ",\"tool\":" : ",\"prompt\":",
                    call->target.name);
+    if (party_is_remote(party)) {
+        add_member(out, ",\"caller\":{\"name\":", text_of(party->remote.name));
+        buf_printf(out, ",\"verified\":%s}", party->remote.verified ? "true" : "false");
+        return;
+    }
     if (party->caller.pid == 0) {
         buf_add_string(out, ",\"caller\":null");
         return;

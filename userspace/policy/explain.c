@@ -271,6 +271,29 @@ static void add_roots(struct explainer *explainer)
                                        "`roots`; add them to confine paths\n");
 }
 
+static void add_members(struct explainer *explainer, const struct tree *mapping, const char *preset)
+{
+    for (const struct tree_item *item = mapping ? mapping->items : NULL; item; item = item->next) {
+        begin_line(explainer, 4);
+        explain_add_tree(explainer->out, item->key);
+        buf_add_string(explainer->out, ": ");
+        explain_add_tree(explainer->out, item->value);
+        end_line_at(explainer, preset, item->key->line);
+    }
+}
+
+static void add_http(struct explainer *explainer)
+{
+    const struct call *call = &explainer->call;
+    const struct policy_server *layer;
+
+    explainer->heading = "  callers, over HTTP:";
+    add_members(explainer, call->server->callers_source, NULL);
+    explainer->heading = "  http, where the first of each key counts and `headers` add up:";
+    for (size_t i = 0; (layer = http_layer(call->policy, call->server, i)); i++)
+        add_members(explainer, layer->http_source, preset_of(layer));
+}
+
 static void add_exception(struct explainer *explainer, const struct exception *exception)
 {
     time_t until = (time_t)(exception->until_unix_ns / NS_PER_S);
@@ -324,6 +347,7 @@ static void add_target(struct explainer *explainer, struct text name)
     add_tags(explainer);
     add_rules(explainer);
     add_roots(explainer);
+    add_http(explainer);
     add_exceptions(explainer);
 }
 

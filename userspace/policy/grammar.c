@@ -1,8 +1,10 @@
 /* The keys of a policy file. A new key is a row in one of these tables and a function. */
 #include <errno.h>
 
+#include "policy/callers.h"
 #include "policy/definitions.h"
 #include "policy/grammar.h"
+#include "policy/head_rules.h"
 #include "policy/history.h"
 
 #define MAX_MESSAGE_BYTES (64 * MIB)
@@ -133,6 +135,8 @@ static const struct key server_keys[] = {
     { "on_poisoned", read_server_setting },
     { "roots", read_roots },
     { "affinity", read_affinity },
+    { "callers", read_callers },
+    { "http", read_http },
     { "tags", read_tags },
     { "tools", read_tools },
     { "resources", read_resources },
@@ -253,6 +257,16 @@ static int read_file_presets(const struct field *field, void *policy)
     return read_presets(field, &((struct policy *)policy)->common);
 }
 
+static int read_file_callers(const struct field *field, void *policy)
+{
+    return read_callers(field, &((struct policy *)policy)->common);
+}
+
+static int read_file_http(const struct field *field, void *policy)
+{
+    return read_http(field, &((struct policy *)policy)->common);
+}
+
 static int read_capture(const struct field *field, void *policy)
 {
     static const char *const words[] = { "directories", "hosts", NULL }; /* as in enum capture */
@@ -280,6 +294,8 @@ static const struct key file_keys[] = {
     { "servers", read_servers },
     { "presets", read_file_presets },
     { "exceptions", read_exceptions },
+    { "callers", read_file_callers },
+    { "http", read_file_http },
     { "roles", read_roles },
     { "approvers", read_approvers },
     { "grants", read_grants },

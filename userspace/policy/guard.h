@@ -31,7 +31,7 @@ struct finding {
     bool too_late_to_strip; /* denied only because of `fixed` */
 };
 
-/* One well-formed tools/call, resources/read or prompts/get. */
+/* One well-formed tools/call, resources/read or prompts/get; for the head rules, any message. */
 struct call {
     const struct policy *policy;
     const struct policy_server *server;

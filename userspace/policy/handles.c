@@ -77,7 +77,7 @@ int handle_rule_verify(const struct handle_rule *rule, const struct guard *guard
         return tree_error(guard->path, guard->line, "out of memory");
     (*link)->rule = rule;
     (*link)->longest_ttl_ns = MAX((*link)->longest_ttl_ns, rule->ttl_ns);
-    return 0;
+    return clients_verify_affinity(guard, server, "handle");
 }
 
 /* Two programs under one entry do not share their handles; replicas do. */
@@ -97,6 +97,8 @@ bool handle_rule_check(const struct handle_rule *rule, struct call *call,
                                  handle_spelling(value, &scratch));
     uint64_t issued_ns = 0;
 
+    if (clients_check_affinity(call, "handle"))
+        return true;
     bool known = client && !scratch.failed && client_find_handle(client, key, &issued_ns);
     if (known && elapsed_ns(issued_ns, call->now) < rule->ttl_ns)
         return false;

@@ -7,6 +7,7 @@
 #include "detect/secrets.h"
 #include "policy/capture.h"
 #include "policy/handles.h"
+#include "policy/head_rules.h"
 #include "policy/history.h"
 #include "policy/replace.h"
 #include "policy/reply.h"
@@ -33,6 +34,18 @@ static struct text keep_string(struct judge *judge, const struct json_node *node
 
 /* Deciding */
 
+static void describe_from_head(struct judge *judge, const struct http_head *head,
+                               struct decision *decision)
+{
+    if (decision->traceparent.len == 0) {
+        decision->traceparent = keep(judge, http_value(head, "traceparent"), MAX_QUOTED);
+        decision->tracestate = keep(judge, http_value(head, "tracestate"), MAX_QUOTED);
+    }
+    if (decision->protocol_version.len == 0)
+        decision->protocol_version =
+            keep(judge, http_value(head, "mcp-protocol-version"), MAX_VERSION);
+}
+
 static void describe(struct judge *judge, const struct envelope *envelope,
                      struct decision *decision)
 {
@@ -57,6 +70,8 @@ static void describe(struct judge *judge, const struct envelope *envelope,
         decision->prompt = keep_string(judge, envelope->target, MCP_MAX_NAME);
     if (envelope->id)
         decision->id = keep(judge, json_source(envelope->id), WIRE_MAX_ID);
+    if (judge->request->http)
+        describe_from_head(judge, judge->request->http->head, decision);
 }
 
 static enum verdict refusal_under(const struct setting *settings)
@@ -126,13 +141,12 @@ static void take_finding(struct judge *judge, size_t index, const struct call *c
         apply_strip(judge, index, finding->stripped);
 }
 
-static void decide_call(struct judge *judge, size_t index)
+static struct call call_of(struct judge *judge, size_t index, const struct target_rules *rules)
 {
     const struct judge_request *request = judge->request;
-    struct member *member = &judge->members[index];
-    struct decision *decision = &judge->decisions[index];
-    struct target_rules rules;
-    struct call call = {
+    const struct member *member = &judge->members[index];
+
+    return (struct call){
         .policy = judge->policy,
         .server = request->server,
         .session = request->session,
@@ -141,7 +155,7 @@ static void decide_call(struct judge *judge, size_t index)
         .http = request->http,
         .envelope = &member->envelope,
         .target = member->target,
-        .rules = &rules,
+        .rules = rules,
         .now = request->now,
         /* A batch must not hold up other servers for longer than one call can. */
         .max_steps =
@@ -155,6 +169,28 @@ static void decide_call(struct judge *judge, size_t index)
         .validator = judge->checker.validator,
         .memory = &judge->texts,
     };
+}
+
+static void decide_other(struct judge *judge, size_t index)
+{
+    struct target_rules rules = { 0 };
+
+    judge->decisions[index].enforced = enforces(judge, judge->request->server->settings);
+    if (!judge->request->http)
+        return;
+    struct call call = call_of(judge, index, &rules);
+    memcpy(rules.settings, judge->request->server->settings, sizeof(rules.settings));
+    head_rules_check(&call);
+    take_finding(judge, index, &call);
+}
+
+static void decide_call(struct judge *judge, size_t index)
+{
+    const struct judge_request *request = judge->request;
+    struct member *member = &judge->members[index];
+    struct decision *decision = &judge->decisions[index];
+    struct target_rules rules = { 0 };
+    struct call call = call_of(judge, index, &rules);
 
     call.target.hints = member->target.hints = call_hints(&call);
     policy_target_rules(request->server, &call.target, &rules);
@@ -203,7 +239,7 @@ static void decide(struct judge *judge, size_t index)
     else if (envelope->fault && envelope->fault != wire_fault(WIRE_ARGUMENTS))
         refuse_unreadable(judge, index, envelope->fault);
     else if (!decision->is_call)
-        decision->enforced = enforces(judge, request->server->settings);
+        decide_other(judge, index);
     else if (member->target.name.len == 0)
         refuse_unreadable(judge, index, wire_fault(WIRE_NO_MEMORY));
     else

@@ -18,6 +18,7 @@ void ledger_free(struct ledger *ledger)
     clients_free(ledger);
     approvals_free(ledger);
     table_free(&ledger->spent_grants.table);
+    jwt_cache_empty(&ledger->tokens);
     free(ledger);
 }
 
@@ -59,6 +60,12 @@ void caller_name_of(const struct party *party, struct caller_name *ret)
     struct party named;
 
     *ret = (struct caller_name){ .uid = (uid_t)-1 };
+    if (party_is_remote(party)) {
+        char *at = stpcpy(ret->script, "remote ");
+        for (size_t i = 0; i < sizeof(party->remote.key); i++)
+            at += snprintf(at, 3, "%02x", party->remote.key[i]);
+        return;
+    }
     if (caller->pid == 0)
         return;
     party_name_workload(&named, caller);

@@ -1,16 +1,26 @@
 /* What the rules of history.h share: the ledger's parts, and the two notions of who calls.
  *
  * An identity is an entry, a workload and the caller's program and user, so it outlasts processes.
- * A client is one running process, across all the servers that it talks to; see clients.h. */
+ * A client is one running process, across all the servers that it talks to; see clients.h.
+ * Over HTTP the caller that `callers` names stands for both the program and the process. */
 #pragma once
 
 #include "policy/history.h"
+#include "policy/jwt.h"
 
 /* Entries are removed only by the sweep, which resumes where it stopped. */
 struct swept_table {
     struct table table;
     struct table_entry *cursor;
     bool ended;
+};
+
+/* Each has its own share of the table, so that made-up names cannot crowd out the others. */
+enum client_kind {
+    CLIENT_PROCESS,
+    CLIENT_VERIFIED,
+    CLIENT_UNVERIFIED,
+    CLIENT_KINDS,
 };
 
 struct ledger {
@@ -21,6 +31,7 @@ struct ledger {
     size_t tally_bytes;
 
     struct swept_table clients; /* clients.c */
+    size_t client_counts[CLIENT_KINDS];
     uint64_t unknown_clients;
     size_t handle_count;
 
@@ -28,6 +39,8 @@ struct ledger {
     uint64_t last_approved_call; /* so that two rules on one call use up one approval */
 
     struct swept_table spent_grants; /* grants.c */
+
+    struct jwt_cache tokens;
 };
 
 /* The next entry to look over, or NULL at the end of a round. The caller may remove it. */
@@ -42,7 +55,8 @@ static inline struct text key_of_entry(const struct table_entry *entry)
 uint64_t key_with_text(uint64_t key, struct text part);
 uint64_t key_with_number(uint64_t key, uint64_t part);
 
-/* The caller's part of an identity. The texts are empty if the caller is unknown. */
+/* The caller's part of an identity. The texts are empty if the caller is unknown. Over HTTP
+ * `script` is its key, in a form that no path has. */
 struct caller_name {
     struct text exe;
     char script[sizeof(((struct party *)NULL)->workload)]; /* the executable, if it runs none */

@@ -85,7 +85,7 @@ static int verify(const struct guard *guard, struct policy *policy,
         if (!add_watch(policy, &order->selectors[i], entry))
             return tree_error(guard->path, guard->line, "out of memory");
     }
-    return 0;
+    return clients_verify_affinity(guard, server, guard->kind->key);
 }
 
 int after_verify(const struct guard *guard, struct policy *policy, struct policy_server *server)
@@ -116,7 +116,7 @@ void after_check(const void *data, struct call *call)
     AUTO(buf_free) struct buf reason = { 0 };
     const struct order *order = data;
 
-    if (find_marked(order, call, call->server->name))
+    if (clients_check_affinity(call, "after") || find_marked(order, call, call->server->name))
         return;
     buf_add_string(&reason, "this client has not yet called");
     for (size_t i = 0; i < order->count; i++)
@@ -131,7 +131,7 @@ void not_after_check(const void *data, struct call *call)
     AUTO(buf_free) struct buf reason = { 0 };
     const struct target_selector *earlier = find_marked(data, call, NULL);
 
-    if (!earlier)
+    if (clients_check_affinity(call, "not_after") || !earlier)
         return;
     buf_printf(&reason, "it is not allowed after '%s', which this client has called",
                earlier->text);

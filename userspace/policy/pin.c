@@ -101,6 +101,8 @@ bool pin_merge_seen(struct pin_seen *seen, const struct pin_seen *other)
     size_t count = seen->baseline.count + seen->later.count;
     bool completes = other->complete && !seen->complete;
 
+    if (!pin_has_baseline(seen))
+        seen->shown_to = other->shown_to;
     /* What does not fit is left out, and so stays unaccepted. */
     VERSIONS_EACH(contract, &other->baseline) {
         if (!seen->complete && !versions_of(&seen->baseline, contract->name))

@@ -14,6 +14,7 @@
 struct pin_seen {
     struct versions baseline; /* the first version of each tool */
     bool complete;            /* a whole listing was seen, so the baseline takes no more */
+    uint32_t shown_to;        /* a hint of the credential that saw the baseline, or 0 for none */
     struct versions later;    /* the latest few that were not accepted when they were seen */
     bool has_contracts;
     struct versions contracts; /* a copy of the entry's, for `callgate pin` to compare with */
@@ -50,6 +51,11 @@ bool pin_revokes(const struct pin *pin, const struct contract *contract);
 #define PIN_MAX_ACCEPTED (2 * MAX_VERSIONS)
 size_t pin_accepted_versions(const struct pin *pin, const struct versions *contracts,
                              struct text name, struct contract *ret[PIN_MAX_ACCEPTED]);
+
+static inline bool pin_has_baseline(const struct pin_seen *seen)
+{
+    return seen->complete || seen->baseline.count;
+}
 
 /* Whether the baseline would take a tool of this name. */
 bool pin_baseline_lacks(const struct pin *pin, struct text name);

@@ -26,7 +26,10 @@ static int read_seen(struct pin *pin, const struct json_node *root)
 {
     const struct json_node *contracts = json_member(root, "contracts");
     struct pin_seen *seen = &pin->seen;
+    uint64_t shown_to = 0;
 
+    json_read_count(json_member(root, "shown_to"), &shown_to);
+    seen->shown_to = (uint32_t)shown_to;
     seen->complete = !json_is(json_member(root, "complete"), JSON_KIND_FALSE);
     seen->has_contracts = contracts != NULL;
     int r = versions_add_array(&seen->baseline, json_member(root, "baseline"));
@@ -96,6 +99,8 @@ void pin_write_seen(const struct pin *pin, struct buf *out)
 {
     write_head(pin, out);
     buf_printf(out, ",\"complete\":%s", pin->seen.complete ? "true" : "false");
+    if (pin->seen.shown_to)
+        buf_printf(out, ",\"shown_to\":%u", pin->seen.shown_to);
     write_member("baseline", &pin->seen.baseline, out);
     write_member("later", &pin->seen.later, out);
     if (pin->seen.has_contracts)

@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/spelling.h"
 #include "policy/grammar.h"
+#include "policy/roles.h"
 
 #define MAX_POLICY_BYTES (4 * MIB)
 #define DEFAULT_ENTRY "default"
@@ -161,6 +162,10 @@ static int settle_entry(struct policy *policy, struct policy_server *server,
 
     if (!settings[SETTING_MODE].value)
         settings[SETTING_MODE] = policy->common.settings[SETTING_MODE];
+    if (!server->callers) {
+        server->callers = policy->common.callers;
+        server->callers_source = policy->common.callers_source;
+    }
     if (!server->on_failure.value)
         server->on_failure = policy->common.on_failure;
     set_default(&settings[SETTING_MODE], options->default_mode);
@@ -200,7 +205,7 @@ static int settle_entries(struct policy *policy, const struct policy_options *op
         policy->server_count = 1;
     }
     if (r == 0)
-        r = verify_exceptions(policy);
+        r = verify_exceptions(policy) ?: roles_verify_holders(policy);
     if (r < 0)
         return r;
     return options->server ? keep_named_entry(policy, options)

@@ -2,6 +2,7 @@
 
 #include "base/spelling.h"
 #include "policy/grammar.h"
+#include "policy/head_rules.h"
 
 const struct preset_source preset_sources[] = {
 #include "presets.inc"
@@ -29,6 +30,7 @@ static const struct key preset_keys[] = {
     { "unknown_contract", read_server_setting },
     { "on_drift", read_server_setting },
     { "on_poisoned", read_server_setting },
+    { "http", read_http },
     { "tags", read_tags },
     { "tools", read_tools },
     { "resources", read_resources },

@@ -27,6 +27,7 @@ void registry_free(struct registry *registry)
     table_free(&registry->pins);
     table_free(&registry->reported);
     table_free(&registry->claims.by_skeleton);
+    views_free(&registry->views);
     free(registry);
 }
 
@@ -57,18 +58,23 @@ bool registry_has_reported(const struct registry *registry, const struct pin *pi
     return table_get(&registry->reported, TABLE_KEY(identity)) != NULL;
 }
 
-void registry_report_once(struct registry *registry, const struct pin *pin,
-                          const struct session *session, struct policy_event event)
+bool registry_is_news(struct registry *registry, uint64_t identity)
 {
     struct table *reported = &registry->reported;
-    uint64_t identity = identity_of(pin, &event);
 
     if (table_get(reported, TABLE_KEY(identity)))
-        return;
+        return false;
     if (reported->count == MAX_REPORTED)
         table_remove(reported, (struct text){ reported->first->key, reported->first->key_len });
     table_put(reported, TABLE_KEY(identity), registry);
-    report(registry, pin, session, event);
+    return true;
+}
+
+void registry_report_once(struct registry *registry, const struct pin *pin,
+                          const struct session *session, struct policy_event event)
+{
+    if (registry_is_news(registry, identity_of(pin, &event)))
+        report(registry, pin, session, event);
 }
 
 static void report_file_gap(struct registry *registry, const struct pin *pin,
@@ -227,6 +233,31 @@ struct tracked_pin *registry_hold(struct registry *registry, const struct sessio
     return MOVE(fresh);
 }
 
+/* Short, since it is stored. Two that collide are only held to one baseline. */
+static uint32_t credential_hint(const struct session *session)
+{
+    static const struct remote anonymous;
+    const uint8_t *digest = session->party.remote.credential;
+
+    if (memcmp(digest, anonymous.credential, sizeof(anonymous.credential)) == 0)
+        return 0;
+    return 1 + ((uint32_t)digest[0] << 16 | (uint32_t)digest[1] << 8 | digest[2]);
+}
+
+uint64_t registry_view_of(const struct tracked_pin *tracked, const struct session *session,
+                          const struct versions *contracts)
+{
+    if (!tracked || !party_is_remote(&session->party) || contracts || tracked->seen_is_lost ||
+        !tracked->choices_known || tracked->pin.choices.exist)
+        return 0;
+    if (!pin_has_baseline(&tracked->pin.seen) ||
+        tracked->pin.seen.shown_to == credential_hint(session))
+        return 0;
+    const uint64_t parts[] = { table_hash(text_of(tracked->pin.key)),
+                               table_hash(TABLE_KEY(session->party.remote.credential)) };
+    return table_hash(TABLE_KEY(parts)) | 1;
+}
+
 static bool baseline_is_open(const struct tracked_pin *tracked, const struct versions *contracts)
 {
     return !contracts && !tracked->seen_is_lost && tracked->choices_known &&
@@ -267,6 +298,8 @@ static void extend_baseline(struct registry *registry, struct tracked_pin *track
     struct pin_seen *seen = &tracked->pin.seen;
     char reason[80];
 
+    if (!pin_has_baseline(seen))
+        seen->shown_to = credential_hint(session);
     TABLE_EACH(entry, &catalog->contracts.by_name) {
         const struct contract *contract = entry->value;
         if (!versions_of(&seen->baseline, contract->name))
@@ -321,7 +354,7 @@ void registry_observe(struct registry *registry, struct tracked_pin *tracked,
         return;
     /* Another gate may have written since. */
     load_seen(registry, tracked, session);
-    if (baseline_is_open(tracked, contracts))
+    if (baseline_is_open(tracked, contracts) && !registry_view_of(tracked, session, contracts))
         extend_baseline(registry, tracked, session, catalog);
     TABLE_EACH(entry, &catalog->contracts.by_name)
         if (!is_known(&tracked->pin, contracts, entry->value))

@@ -5,6 +5,7 @@
 #include "policy/claims.h"
 #include "policy/definitions.h"
 #include "policy/pin.h"
+#include "policy/views.h"
 
 struct tracked_pin {
     struct pin pin;
@@ -19,6 +20,7 @@ struct registry {
     struct table pins;      /* struct tracked_pin, by key */
     struct table reported;  /* recent events, oldest first */
     struct claims claims;
+    struct views views;
     uint64_t generation; /* changes whenever a past review may no longer hold */
 };
 
@@ -30,6 +32,15 @@ struct tracked_pin *registry_hold(struct registry *registry, const struct sessio
 void registry_observe(struct registry *registry, struct tracked_pin *tracked,
                       const struct session *session, const struct versions *contracts,
                       const struct catalog *catalog);
+
+/* The key of the view that the session is judged by, or 0 if that is the pin alone: on stdio, with
+ * the credential that the baseline was shown to, and wherever the operator has chosen definitions.
+ */
+uint64_t registry_view_of(const struct tracked_pin *tracked, const struct session *session,
+                          const struct versions *contracts);
+
+/* True only the first time for each `identity`, of the latest that are remembered. */
+bool registry_is_news(struct registry *registry, uint64_t identity);
 
 bool registry_has_reported(const struct registry *registry, const struct pin *pin, const char *kind,
                            const struct contract *contract);

@@ -25,6 +25,7 @@ struct reviewer {
     const struct versions *contracts; /* the entry's, or NULL */
     const struct pin *pin;
     struct review *review;
+    uint64_t view; /* or 0 */
 };
 
 static const struct {
@@ -106,6 +107,8 @@ static bool is_accepted(const struct reviewer *reviewer, const struct contract *
 
     if (!tracked || !tracked->choices_known)
         return false;
+    if (reviewer->view && views_accept(&reviewer->registry->views, reviewer->view, contract))
+        return true;
     /* Only what --tools gave can be missing from a baseline that would take it. */
     if (!reviewer->contracts && !tracked->seen_is_lost &&
         pin_baseline_lacks(&tracked->pin, contract->name))
@@ -189,8 +192,8 @@ void definitions_review(struct registry *registry, const struct judge_host *host
     AUTO(pin_free) struct pin untracked = { 0 };
     const struct catalog *catalog = conversation_catalog(session->conversation);
     struct review *review = calloc(1, sizeof(*review));
-    struct reviewer reviewer = { registry, session, policy_server_contracts(server), &untracked,
-                                 review };
+    struct reviewer reviewer = { registry,   session, policy_server_contracts(server),
+                                 &untracked, review,  0 };
 
     registry->host = *host;
     if (review) {
@@ -198,6 +201,9 @@ void definitions_review(struct registry *registry, const struct judge_host *host
         if (review->tracked) {
             reviewer.pin = &review->tracked->pin;
             registry_observe(registry, review->tracked, session, reviewer.contracts, catalog);
+            reviewer.view = registry_view_of(review->tracked, session, reviewer.contracts);
+            if (reviewer.view)
+                views_observe(&registry->views, reviewer.view, catalog);
         } else {
             pin_name(&untracked, text_of(server->name), text_of(session->party.workload));
         }
@@ -281,6 +287,9 @@ bool review_bars_unseen(const struct call *call)
 
     if (!tracked || !tracked->choices_known)
         return true;
+    uint64_t view = registry_view_of(tracked, call->definer, contracts);
+    if (view && !views_rule_out(&call->registry->views, view, call->target.name))
+        return false;
     if (!contracts && !tracked->seen_is_lost &&
         pin_baseline_lacks(&tracked->pin, call->target.name))
         return false;

@@ -4,11 +4,13 @@
 #include "base/spelling.h"
 #include "policy/grammar.h"
 #include "policy/ledger.h"
+#include "policy/remote_holder.h"
 
 /* Conditions that must all hold. */
 struct role_holder {
     struct selector caller;
     const char *workload;
+    struct remote_holder remote;
 };
 
 struct role {
@@ -30,15 +32,24 @@ static int read_workload(const struct field *field, void *holder)
     return r < 0 ? r : field_check_glob(field, field->value->text);
 }
 
-static int read_holder(const struct field *field, void *holder)
+static int read_remote(const struct field *field, void *holder)
 {
-    static const struct key keys[] = { { "caller", read_caller },
-                                       { "workload", read_workload },
-                                       { 0 } };
+    return remote_holder_read(field, &((struct role_holder *)holder)->remote);
+}
 
-    int r = field_read_mapping(field, keys, holder);
+static int read_holder(const struct field *field, void *target)
+{
+    static const struct key keys[] = {
+        { "caller", read_caller }, { "workload", read_workload }, { "remote", read_remote }, { 0 }
+    };
+    const struct role_holder *holder = target;
+
+    int r = field_read_mapping(field, keys, target);
     if (r == 0 && field->value->count == 0)
-        return field_error(field, "'%s' needs a 'caller' or a 'workload'", field->name);
+        return field_error(field, "'%s' needs a 'caller', a 'remote' or a 'workload'", field->name);
+    if (r == 0 && holder->caller.line && holder->remote.line)
+        return field_error(field, "this holder can never match: 'caller' is for stdio and 'remote' "
+                                  "for HTTP; list them as two");
     return r;
 }
 
@@ -113,20 +124,36 @@ int roles_verify(const struct guard *guard, struct policy *policy,
     return 0;
 }
 
-/* What is unknown matches nothing: all zeroes would otherwise pass for root. */
-static bool is_holder(const struct role_holder *holder, const struct party *party)
+int roles_verify_holders(const struct policy *policy)
 {
-    if (holder->caller.line &&
-        (party->caller.pid == 0 || !selector_matches(&holder->caller, &party->caller)))
+    int r = 0;
+
+    for (size_t i = 0; i < role_count(policy); i++) {
+        const struct role *role = &policy->history->roles[i];
+        for (size_t j = 0; j < role->holder_count && r == 0; j++)
+            r = remote_holder_verify(&role->holders[j].remote, policy);
+    }
+    return r;
+}
+
+/* What is unknown matches nothing: all zeroes would otherwise pass for root. */
+static bool is_holder(const struct role_holder *holder, const struct call *call)
+{
+    const struct party *party = &call->session->party;
+
+    if (holder->remote.line && !remote_holder_matches(&holder->remote, call))
+        return false;
+    if (holder->caller.line && (call->http || party->caller.pid == 0 ||
+                                !selector_matches(&holder->caller, &party->caller)))
         return false;
     return !holder->workload ||
            (party->workload[0] && glob_matches(holder->workload, text_of(party->workload)));
 }
 
-static bool has_role(const struct role *role, const struct party *party)
+static bool has_role(const struct role *role, const struct call *call)
 {
     for (size_t i = 0; role && i < role->holder_count; i++)
-        if (is_holder(&role->holders[i], party))
+        if (is_holder(&role->holders[i], call))
             return true;
     return false;
 }
@@ -138,10 +165,12 @@ void roles_check(const void *data, struct call *call)
     const struct party *party = &call->session->party;
 
     for (size_t i = 0; i < names->count; i++)
-        if (has_role(find_role(call->policy, names->items[i]), party))
+        if (has_role(find_role(call->policy, names->items[i]), call))
             return;
     buf_printf(&reason, "the caller %s the role",
-               party->caller.pid ? "lacks" : "is unknown, and so lacks");
+               call->http ? (party->remote.verified ? "lacks" : "is not verified, and lacks")
+               : party->caller.pid ? "lacks"
+                                   : "is unknown, and so lacks");
     for (size_t i = 0; i < names->count; i++)
         buf_printf(&reason, "%s '%s'", i ? " or" : "", names->items[i]);
     call_refuse(call,
@@ -158,7 +187,7 @@ void roles_add_held(struct buf *out, const struct call *call)
     buf_add_char(out, '[');
     for (size_t i = 0; i < role_count(call->policy); i++) {
         const struct role *role = &call->policy->history->roles[i];
-        if (!has_role(role, &call->session->party))
+        if (!has_role(role, call))
             continue;
         buf_add_string(out, separator);
         buf_add_json_string(out, text_of(role->name));

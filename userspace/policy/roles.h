@@ -9,3 +9,6 @@ int roles_verify(const struct guard *guard, struct policy *policy, struct policy
 
 /* Adds a JSON array of the roles that the call's party has. */
 void roles_add_held(struct buf *out, const struct call *call);
+
+/* Checks, once all is read, that each holder could match some caller. */
+int roles_verify_holders(const struct policy *policy);

@@ -7,7 +7,9 @@ const char *const policy_rule_ids[] = {
     "policy.tool_denied", "policy.tool_unlisted", "policy.resource_denied",
     "policy.resource_unlisted", "policy.prompt_denied", "policy.prompt_unlisted",
 
-    "role.missing", "time.window",
+    "http.origin", "http.host", "http.header", "http.mismatch", "caller.unverified",
+
+    "role.missing", "time.window", "policy.affinity",
 
     "contract.unknown", "contract.unknown_tool", "contract.invalid", "contract.drift",
     "contract.hidden_text", "contract.instructions", "contract.shadow",

@@ -137,6 +137,10 @@ struct policy_server {
     struct pinned *pinned;                 /* `contracts`, or NULL; see definitions.h */
     struct handle_sources *handle_sources; /* see handles.h */
     bool session_affinity;
+    bool is_for_http;              /* it has one of the next two of its own */
+    const struct callers *callers; /* the entry's or else the file's, or NULL; see callers.h */
+    const struct head_rules *http; /* or NULL; see head_rules.h */
+    const struct tree *callers_source, *http_source;
 
     /* Every preset that applies, with those that they include. */
     const struct policy_server *presets[MAX_PRESETS];
@@ -195,6 +199,13 @@ static inline const struct policy_server *server_layer(const struct policy_serve
                                                        size_t index)
 {
     return index == 0 ? server : index <= server->preset_count ? server->presets[index - 1] : NULL;
+}
+
+/* The same with the file as layer 1, in the order in which `http` is looked for. */
+static inline const struct policy_server *
+http_layer(const struct policy *policy, const struct policy_server *server, size_t index)
+{
+    return index == 1 ? &policy->common : server_layer(server, index ? index - 1 : 0);
 }
 
 /* 0 if it does not pick the target, and otherwise higher the more specific it is. */

@@ -5,6 +5,7 @@
 #include "policy/handles.h"
 #include "policy/history.h"
 #include "policy/judge_state.h"
+#include "policy/ledger.h"
 
 struct judge *judge_new(const struct policy *policy, const struct judge_host *host)
 {
@@ -36,6 +37,7 @@ void judge_free(struct judge *judge)
 void judge_set_policy(struct judge *judge, const struct policy *policy)
 {
     judge->policy = policy;
+    jwt_cache_empty(&judge->ledger->tokens);
     registry_refresh(judge->registry);
 }
 

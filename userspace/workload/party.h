@@ -25,6 +25,11 @@ struct party {
     struct remote remote;
 };
 
+static inline bool party_is_remote(const struct party *party)
+{
+    return party->remote.name[0] != '\0';
+}
+
 /* The executable's path or, for an interpreter, the script or module that it runs. */
 void party_name_workload(struct party *party, const struct identity *server);
 

@@ -25,3 +25,6 @@ struct peer {
 /* "192.0.2.1" or "2001:db8::1". */
 void peer_format_address(const uint8_t address[16], char out[PEER_ADDRESS_SIZE]);
 bool peer_is_loopback(const uint8_t address[16]);
+
+/* The reverse of peer_format_address(). */
+bool peer_parse_address(const char *text, uint8_t address[16]);
