@@ -164,6 +164,7 @@ static void mistakes_name_their_line(UNUSED void **state)
         { "http: {hosts: []}", "no request could pass" },
         { "http: {headers: {'a b': {forbid: true}}}", "not the name of a header" },
         { "http: {headers: {a: {within: /x}}}", "unknown key 'within'" },
+        { "http: {headers: {a: {equals: 5}}}", "in quotes" },
         { "callers: {by: jwt}", "go together" },
         { "callers: {header: a, unverified: deny}", "refuse everyone" },
         { "callers: {header: a, proxies: 10.0.0.1/8}", "bits set" },

@@ -119,6 +119,8 @@ static void a_batch_is_replaced_member_by_member(UNUSED void **state)
     post("[" BAD_CALL "," CALL("note", "'text':6") "]");
     assert_replacement_has("'id':2,");
     assert_replacement_has("'id':7,");
+    post("['tools/call', 'is not a batch, and has no id',]");
+    assert_true(gate.ruling->spoiled);
 }
 
 static void a_fault_of_the_transport_refuses(UNUSED void **state)

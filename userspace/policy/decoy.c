@@ -71,7 +71,7 @@ static void word_refusal(struct buf *out, const struct decoy *decoy, size_t room
 
     if (out->len >= room && !terse) {
         word_refusal(out, decoy, room, true);
-    } else if (room <= ours + 2) {
+    } else if (room <= strlen(MARK) + 2 || (room >= ours && room <= ours + 2)) {
         buf_truncate(out, MIN(room, ours));
     } else if (out->len > room || out->ptr[out->len - 1] != '.') {
         buf_truncate(out, MIN(out->len, room - 1));

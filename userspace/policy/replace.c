@@ -70,8 +70,10 @@ static bool replace_over_http(struct judge *judge, char *frame)
 
     if (judge->is_batch)
         return replace_members(judge, frame);
+    /* What could not be read may hold requests, whose client a 202 would leave waiting. */
     if (!needs_decoy(judge, 0))
-        return rewrite_has_room(len) && rewrite_as_harmless(frame, len, fixed);
+        return judge->members[0].envelope.message && rewrite_has_room(len) &&
+               rewrite_as_harmless(frame, len, fixed);
     if (judge->members[0].envelope.message)
         return replace_member(judge, frame, 0);
     return put_decoy(judge, 0, frame, len, fixed);
