@@ -8,7 +8,7 @@
 #include "wire/http.h"
 
 /* For all connections together. */
-#define HTTP_MEMORY_BUDGET (256 * MIB)
+#define HTTP_MEMORY_BUDGET (128 * MIB)
 
 enum course {
     COURSE_SEEKING, /* the start of a request */
