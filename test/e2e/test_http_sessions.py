@@ -66,7 +66,7 @@ def test_headers_that_disagree_with_the_body(trial, disagreement):
     server = HttpServer(trial, GO)
     connection = server.connect()
     session = Stateless(server).handshake(connection)
-    call = Call({"count": 3}, "wire.")
+    call = Call({"count": 3}, "http.mismatch")
 
     server.check(call, session.call(connection, call, disagreement))
 
