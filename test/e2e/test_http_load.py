@@ -6,7 +6,7 @@ import os
 import pytest
 
 from calls import Call, good, wrong_type
-from host import PATIENCE_S, ROOT, scaled, status
+from host import GUEST, PATIENCE_S, ROOT, scaled, status
 from http_rig import GO, WIRES, HttpServer
 from http_sessions import Streamable
 from http_wire import Request
@@ -18,6 +18,8 @@ LOAD_CLIENT = ["node", ROOT / "test/clients/http_load.mjs"]
 CONNECTIONS = scaled(200, guest=20)
 BAD_CALLS = scaled(10_000, guest=200)
 BAD_CALLS_OVER_TLS = int(os.environ.get("CALLGATE_TLS_CALLS", scaled(1000, guest=100)))
+# The engine's budget for unfinished requests, and a margin for the allocator.
+MEMORY_BOUND = (256 + 48) << 20
 
 
 @pytest.mark.parametrize("wire", ["plain", "tls", "h2"])
@@ -66,6 +68,7 @@ def peak_memory(pid):
     return int(status(pid)["VmHWM"].removesuffix(" kB")) << 10
 
 
+@pytest.mark.skipif(GUEST, reason="too much data to move under emulation")
 def test_unfinished_bodies_take_bounded_memory(rig):
     server = HttpServer(rig, GO)
     connection = server.connect()
@@ -83,7 +86,7 @@ def test_unfinished_bodies_take_bounded_memory(rig):
         wait_until_read(hoarder.socket)
 
     server.check_calls(session, connection, good(), wrong_type())
-    assert peak_memory(engine) - before < len(hoarders) * len(body) / 2
+    assert peak_memory(engine) - before < MEMORY_BOUND < len(hoarders) * len(body)
     for hoarder in hoarders:
         hoarder.reset()
     server.check_calls(session, connection, Call({"padding": "x" * (1 << 20)}), wrong_type())

@@ -1,5 +1,6 @@
 """Official clients, over HTTP and TLS."""
 
+import itertools
 import json
 import sys
 
@@ -22,6 +23,12 @@ PAIRS = {
 }
 
 
+def first_attempts(rig):
+    """The 2.x client sends a refused call again: to its server, Mcp-Name and the body disagree."""
+    runs = itertools.groupby(rig.decisions(), lambda record: record.get("rule"))
+    return [next(records) for _, records in runs]
+
+
 @pytest.mark.parametrize("pair", PAIRS)
 def test_client_is_told_and_goes_on(trial, pair, monkeypatch):
     client, command, wire, path = PAIRS[pair]
@@ -39,6 +46,6 @@ def test_client_is_told_and_goes_on(trial, pair, monkeypatch):
     for call, answer in zip(calls, json.loads(done.stdout), strict=True):
         server.check_answer(call, answer)
     if trial.gated:
-        wait_for(lambda: len(trial.decisions()) >= len(calls), "the records")
-        for call, record in zip(calls, trial.decisions(), strict=True):
+        wait_for(lambda: len(first_attempts(trial)) >= len(calls), "the records")
+        for call, record in zip(calls, first_attempts(trial), strict=True):
             assert_recorded(record, call)

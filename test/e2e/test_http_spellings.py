@@ -191,8 +191,7 @@ class TestFrames:
         for call in (good(), wrong_type(), good()):
             request = session.request(call.message)
             stream, response = connection.open_stream(request)
-            for piece in split(request.body, 40):
-                connection.protocol.send_data(stream, piece, pad_length=33)
+            connection.protocol.send_data(stream, request.body, pad_length=33)
             connection.protocol.send_data(stream, b"", end_stream=True, pad_length=255)
             server.check(call, session.answer(connection.finish(response), call.id))
 
@@ -217,7 +216,8 @@ class TestFrames:
         opened = [connection.open_stream(session.post(body)) for body in bodies]
         for start in range(0, 200, 20):
             for (stream, _), body in zip(opened, bodies, strict=True):
-                connection.protocol.send_data(stream, body[start : start + 20], start == 180)
+                piece = body[start : start + 20]
+                connection.protocol.send_data(stream, piece, start == 180, pad_length=start)
         for call, (_, response) in zip(calls, opened, strict=True):
             server.check_piecemeal(session, call, connection.finish(response))
 
