@@ -6,6 +6,7 @@
 #include "tools/bench/corpus.h"
 
 #define RUNS 5
+#define BATCH_LEN (256 * KIB) /* copied just before it is timed, as the engine copies a write */
 #define MAX_CORPUS (128 * MIB)
 #define HOSTILE_LEN (2 * MIB)
 
@@ -43,14 +44,19 @@ static void measure(const char *name, struct mask_rules *rules, struct text stre
     double best = 0;
 
     for (int run = 0; run < RUNS; run++) {
-        buf_truncate(&copy, 0);
-        buf_add_text(&copy, stream);
-        if (!masker || copy.failed)
-            abort();
-        double start = cpu_seconds();
-        feed(masker, &copy, limit);
-        double speed = (double)stream.len / (cpu_seconds() - start);
-        best = MAX(best, speed);
+        double seconds = 0;
+        for (struct text rest = stream; rest.len > 0; rest = text_skip(rest, copy.len)) {
+            size_t least = MIN(rest.len - 1, BATCH_LEN);
+            const char *last = memchr(rest.ptr + least, '\n', rest.len - least);
+            buf_truncate(&copy, 0);
+            buf_add(&copy, rest.ptr, last + 1 - rest.ptr);
+            if (!masker || copy.failed)
+                abort();
+            double start = cpu_seconds();
+            feed(masker, &copy, limit);
+            seconds += cpu_seconds() - start;
+        }
+        best = MAX(best, (double)stream.len / seconds);
     }
     printf("  %-44s %6.0f MB/s\n", name, best / 1e6);
 }

@@ -155,7 +155,7 @@ static bool is_variable(struct text text)
     size_t len = 1;
 
     while (len < text.len &&
-           (isalpha((uint8_t)text.ptr[len]) || mask_is_one_of(text.ptr[len], "_}%")))
+           (isalpha((uint8_t)text.ptr[len]) || mask_is_one_of(text.ptr[len], "_}%:")))
         len++;
     return len == text.len && mask_is_one_of(text.ptr[0], "$%{");
 }
@@ -182,6 +182,8 @@ static bool is_bare_literal(const struct mask_search *search, const struct assig
     bool ends_line =
         after == search->text.len || mask_is_one_of(mask_byte(search, after), "\r\n#\"");
 
+    if (!value->is_tight && text.len <= MIN_PASSWORD)
+        return false;
     if (value->is_tight && isupper(mask_byte(search, value->start - 2)))
         return true;
     for (size_t i = 0; i < text.len; i++) {
@@ -210,6 +212,7 @@ static size_t add_value(struct mask_search *search, const struct mask_mark *mark
                                        .start = value->start,
                                        .end = value->end,
                                        .is_opaque = is_opaque,
+                                       .is_vague = true,
                                    });
 }
 
@@ -225,6 +228,9 @@ size_t mask_detect_password(struct mask_search *search, const struct mask_mark *
     /* The short names also mean a directory, or the result of a test. */
     bool is_vague = strlen(mark->text) < strlen("passwd");
     if ((is_vague || value.form == FORM_BARE) && mask_is_one_of(text.ptr[0], "/~"))
+        return 0;
+    if (is_vague && value.form == FORM_BARE &&
+        !mask_is_one_of(mask_byte(search, value.name - 1), "_;") && mark->text[0] != '_')
         return 0;
     if (value.form == FORM_BARE && !is_bare_literal(search, &value))
         return 0;

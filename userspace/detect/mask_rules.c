@@ -206,9 +206,12 @@ static int compile_detectors(struct mask_rules *rules, const struct mask_config 
     struct expressions list = { 0 };
     int r = 0, culprit = -1;
 
-    for (const struct mask_mark *mark = rules->marks; list.count < rules->mark_count; mark++)
-        add_expression(&list, "", mark->text, mark->is_regex, "",
+    for (const struct mask_mark *mark = rules->marks; list.count < rules->mark_count; mark++) {
+        char head[MASK_SOUGHT_LEN + 1] = { 0 };
+        memcpy(head, mark->text, strnlen(mark->text, MASK_SOUGHT_LEN));
+        add_expression(&list, "", mark->any_case ? head : mark->text, mark->is_regex, "",
                        mark->any_case ? HS_FLAG_CASELESS : 0);
+    }
     for (size_t i = 0; r == 0 && i < config->pattern_count; i++) {
         const struct mask_pattern *pattern = &config->patterns[i];
         r = check_expression(pattern->regex, true, &cause);

@@ -9,6 +9,10 @@
 #define MASK_MAX_MARKS 160
 #define MASK_MAX_NAME 40
 
+/* Vectorscan filters by a literal's last bytes, and words end alike ("tion", "word") far more often
+ * than they start alike. So it is given only this much of a mark that has any case. */
+#define MASK_SOUGHT_LEN 5
+
 struct mask_rules {
     size_t references;
     enum mask_style style;

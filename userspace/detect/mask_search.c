@@ -4,6 +4,7 @@
 #include <strings.h>
 
 #include "detect/mask_rules.h"
+#include "detect/pii.h"
 
 struct scan {
     struct mask_search search;
@@ -90,6 +91,10 @@ static int on_match(unsigned id, unsigned long long start, unsigned long long en
         return 0;
     }
     const struct mask_mark *mark = &search->rules->marks[id];
+    if (mark->any_case)
+        for (const char *rest = mark->text + strnlen(mark->text, MASK_SOUGHT_LEN); *rest; rest++)
+            if (tolower(mask_byte(search, end++)) != tolower((uint8_t)*rest))
+                return 0;
     if (end > search->resume[mark->family]) {
         size_t resume = mark->detect(search, mark, end);
         search->resume[mark->family] = MAX(search->resume[mark->family], resume);
@@ -121,7 +126,7 @@ static int compare_findings(const void *left, const void *right)
         return a->start < b->start ? -1 : 1;
     if (a->end != b->end)
         return a->end > b->end ? -1 : 1;
-    return strcmp(a->kind, b->kind);
+    return a->is_vague - b->is_vague ?: strcmp(a->kind, b->kind);
 }
 
 static void sort_and_merge(struct mask_search *search)
@@ -153,15 +158,16 @@ int mask_search_run(struct mask_rules *rules, struct text text, bool more, struc
 {
     struct scan scan;
 
-    buf_truncate(findings, 0);
-    findings->failed = false;
-    if (!rules->database || text.len == 0)
+    buf_clear(findings);
+    if (text.len == 0)
         return 0;
     scan.search = (struct mask_search){ rules, text, more, rules->pii, findings, { 0 } };
     memset(scan.growing, 0, rules->pattern_count * sizeof(scan.growing[0]));
-    if (hs_scan(rules->database, text.ptr, text.len, 0, rules->scratch, on_match, &scan) !=
-        HS_SUCCESS)
+    if (rules->database && hs_scan(rules->database, text.ptr, text.len, 0, rules->scratch, on_match,
+                                   &scan) != HS_SUCCESS)
         return -ENOMEM;
+    if (rules->pii & PII_NUMBERS)
+        pii_detect_numbers(&scan.search);
     for (size_t i = 0; i < rules->pattern_count; i++)
         add_pattern_finding(&scan.search, scan.growing[i]);
     sort_and_merge(&scan.search);

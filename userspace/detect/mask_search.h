@@ -19,6 +19,7 @@ struct mask_finding {
     uint32_t end;
     bool is_open;   /* it may go on in text to come */
     bool is_opaque; /* no style shows any of it */
+    bool is_vague;  /* known by its name only, so a format names the kind better */
 };
 
 /* Detectors of one family skip the marks in what one of them has read. */
@@ -27,7 +28,7 @@ enum mask_family {
     MASK_FAMILY_PRIVATE_KEY,
     MASK_FAMILY_ASSIGNMENT,
     MASK_FAMILY_ADDRESS,
-    MASK_FAMILY_NUMBER,
+
     MASK_FAMILY_IBAN,
     MASK_FAMILY_PAN,
     MASK_FAMILY_IP,

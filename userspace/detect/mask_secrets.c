@@ -40,7 +40,12 @@ static size_t find_cut_token(const struct mask_search *search, const struct secr
 
     if (is_url) {
         at = mask_run_end(search, at, format->punctuation, MAX_CUT_TOKEN);
-        if (mask_byte(search, at++) != ':' || isdigit(mask_byte(search, at)))
+        if (mask_byte(search, at++) != ':')
+            return 0;
+        size_t port_end = at;
+        while (isdigit(mask_byte(search, port_end)))
+            port_end++;
+        if (port_end == len && port_end - at <= strlen("65535"))
             return 0;
         return mask_run_end(search, at, "-._~%!$&*+^", MAX_CUT_TOKEN) == len ? at : 0;
     }
@@ -78,6 +83,14 @@ static size_t detect_token(struct mask_search *search, const struct mask_mark *m
                                    });
 }
 
+static size_t add_key(struct mask_search *search, const struct mask_mark *mark, size_t start,
+                      size_t end)
+{
+    struct mask_finding key = { .kind = mark->kind, .context = start, .start = start, .end = end };
+
+    return mask_search_add(search, key);
+}
+
 /* Azure's newer keys have their mark in the middle. */
 static size_t detect_azure_key(struct mask_search *search, const struct mask_mark *mark, size_t at)
 {
@@ -86,8 +99,7 @@ static size_t detect_azure_key(struct mask_search *search, const struct mask_mar
     if (at < AZURE_KEY_HEAD || mask_run_end(search, start, "+/", AZURE_KEY_HEAD) != at ||
         (end - at < AZURE_KEY_TAIL && end < search->text.len))
         return 0;
-    return mask_search_add(search,
-                           (struct mask_finding){ mark->kind, start, start, end, false, false });
+    return add_key(search, mark, start, end);
 }
 
 /* An Entra client secret has three characters and a digit before its mark. */
@@ -100,8 +112,7 @@ static size_t detect_azure_secret(struct mask_search *search, const struct mask_
         mask_run_end(search, start, "-_.~", AZURE_SECRET_HEAD) != at || end - at < 31 ||
         end - at > 35)
         return 0;
-    return mask_search_add(search,
-                           (struct mask_finding){ mark->kind, start, start, end, false, false });
+    return add_key(search, mark, start, end);
 }
 
 static size_t skip_key_label(const struct mask_search *search, size_t at)
@@ -136,7 +147,12 @@ static size_t detect_private_key(struct mask_search *search, const struct mask_m
                                  size_t at)
 {
     size_t start = at - strlen(mark->text), body = skip_key_label(search, at), end = body;
-    struct mask_finding key = { mark->kind, start, start, 0, false, true };
+    struct mask_finding key = {
+        .kind = mark->kind,
+        .context = start,
+        .start = start,
+        .is_opaque = true,
+    };
 
     if (!memmem(search->text.ptr + at, body - at, "PRIVATE KEY", strlen("PRIVATE KEY")))
         return 0;

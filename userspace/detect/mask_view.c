@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "detect/mask_bits.h"
 #include "detect/mask_paint.h"
 
 #define FLUSH_LEN (64 * KIB) /* bounds the segments of a message with many short strings */
@@ -9,9 +10,7 @@
 #define KEPT_CAPACITY (32 * MIB)
 #define WAYPOINT_DISTANCE KIB
 #define ASCII_ESCAPE_LEN 6
-#define OVERSHOOT (sizeof(block) + ASCII_ESCAPE_LEN)
-
-typedef uint8_t block __attribute__((vector_size(16)));
+#define OVERSHOOT ((size_t)2 * MASK_CHUNK + ASCII_ESCAPE_LEN)
 
 int mask_view_start_piece(struct mask_view *view, char *piece, size_t len)
 {
@@ -82,7 +81,8 @@ static const struct mask_finding *mask_text(struct mask_view *view, struct mask_
     view->blanking = blank_from != SIZE_MAX;
     if (view->blanking)
         mask_paint_blank(view, blank_from);
-    buf_clear(&rules->segments);
+    buf_truncate(&rules->segments, 0); /* FLUSH_LEN bounds them */
+    rules->segments.failed = false;
     buf_clear(&rules->waypoints);
     return count ? &findings[count - 1] : NULL;
 }
@@ -171,16 +171,9 @@ static const char *finish_cut_escape(struct mask_view *view, const char *at, con
     return at + used - old;
 }
 
-/* The index of the first quote or backslash, or the size of a block. */
-static size_t plain_len(block bytes)
+static mask_lanes pick_special(mask_lanes bytes)
 {
-    block special = (block)((bytes == '"') | (bytes == '\\'));
-    uint64_t halves[2];
-
-    memcpy(halves, &special, sizeof(halves));
-    if (!(halves[0] | halves[1]))
-        return sizeof(block);
-    return (halves[0] ? __builtin_ctzll(halves[0]) : 64 + __builtin_ctzll(halves[1])) / 8;
+    return (mask_lanes)((bytes == '"') | (bytes == '\\'));
 }
 
 /* Some encoders write quotes, angle brackets and line ends as \u00XX. Returns 0 for any other. */
@@ -198,29 +191,25 @@ static const char *copy_common_text(struct mask_view *view, const char *at, cons
     char *out = view->text + view->len;
 
     while (at < stop) {
-        block bytes;
-        memcpy(&bytes, at, sizeof(bytes));
-        memcpy(out, &bytes, sizeof(bytes));
-        size_t len = plain_len(bytes);
-        if (len == sizeof(block)) {
-            at += sizeof(block);
-            out += sizeof(block);
-            continue;
+        size_t done = 0;
+        for (uint64_t bits = mask_bits(at, pick_special); bits; bits &= bits - 1) {
+            size_t next = __builtin_ctzll(bits);
+            if (next < done)
+                continue;
+            memcpy(out, at + done, MASK_CHUNK);
+            out += next - done;
+            char meaning = meanings[(uint8_t)at[next + 1]];
+            done = next + (meaning ? 2 : ASCII_ESCAPE_LEN);
+            *out = meaning ?: read_ascii_escape(at + next);
+            if (at[next] == '"' || !*out) {
+                view->len = out - view->text;
+                return at + next;
+            }
+            out++;
         }
-        at += len;
-        out += len;
-        if (at[0] == '"')
-            break;
-        if (meanings[(uint8_t)at[1]]) {
-            *out++ = meanings[(uint8_t)at[1]];
-            at += 2;
-            continue;
-        }
-        *out = read_ascii_escape(at);
-        if (!*out)
-            break;
-        out++;
-        at += ASCII_ESCAPE_LEN;
+        memcpy(out, at + done, MASK_CHUNK);
+        out += MASK_CHUNK - MIN(done, MASK_CHUNK);
+        at += MAX(done, MASK_CHUNK);
     }
     view->len = out - view->text;
     return at;

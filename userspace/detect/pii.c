@@ -7,6 +7,7 @@
 #define MAX_USERINFO 128
 #define PAN_LEN 10
 #define IBAN_MARK_LEN 4
+#define MAX_IBAN_LETTERS 24 /* and short groups, before its first long row of digits */
 
 const char *const pii_kind_names[PII_KIND_COUNT] = {
     "email", "phone", "ssn", "card", "iban", "ip", "aadhaar", "pan", "upi",
@@ -17,7 +18,8 @@ size_t pii_add(struct mask_search *search, enum pii_kind kind, size_t start, siz
     if (!(search->pii & PII_BIT(kind)))
         return 0;
     return mask_search_add(
-        search, (struct mask_finding){ pii_kind_names[kind], start, start, end, false, false });
+        search, (struct mask_finding){
+                    .kind = pii_kind_names[kind], .context = start, .start = start, .end = end });
 }
 
 static bool is_word_byte(uint8_t byte)
@@ -110,10 +112,9 @@ static unsigned add_mod_97(unsigned remainder, uint8_t byte)
     return (isdigit(byte) ? remainder * 10 + byte - '0' : remainder * 100 + byte - 'A' + 10) % 97;
 }
 
-static size_t detect_iban(struct mask_search *search, UNUSED const struct mask_mark *mark,
-                          size_t at)
+static size_t detect_iban(struct mask_search *search, size_t start)
 {
-    size_t start = at - IBAN_MARK_LEN;
+    size_t at = start + IBAN_MARK_LEN;
     unsigned remainder = 0;
 
     if (is_word_byte(mask_byte(search, start - 1)))
@@ -130,6 +131,20 @@ static size_t detect_iban(struct mask_search *search, UNUSED const struct mask_m
     if (len == 0 || remainder != 1 || is_word_byte(mask_byte(search, at)))
         return 0;
     return pii_add(search, PII_IBAN, start, at);
+}
+
+void pii_detect_iban_before(struct mask_search *search, size_t digits)
+{
+    size_t *resume = &search->resume[MASK_FAMILY_IBAN];
+
+    for (size_t at = digits; at >= *resume + 2 && digits - at <= MAX_IBAN_LETTERS; at--) {
+        uint8_t before = mask_byte(search, at - 1);
+        if (!isupper(before) && !isdigit(before) && before != ' ')
+            return;
+        if (isupper(before) && isupper(mask_byte(search, at - 2)) &&
+            isdigit(mask_byte(search, at)) && isdigit(mask_byte(search, at + 1)))
+            *resume = detect_iban(search, at - 2) ?: *resume;
+    }
 }
 
 static size_t detect_pan(struct mask_search *search, UNUSED const struct mask_mark *mark, size_t at)
@@ -190,9 +205,7 @@ static size_t detect_ip(struct mask_search *search, const struct mask_mark *mark
 
 const struct pii_mark pii_marks[] = {
     { PII_BIT(PII_EMAIL) | PII_BIT(PII_UPI), MARK("\\w@", detect_address, MASK_FAMILY_ADDRESS) },
-    { PII_BIT(PII_PHONE) | PII_BIT(PII_SSN) | PII_BIT(PII_CARD) | PII_BIT(PII_AADHAAR),
-      MARK("(?:\\d[ ().-]{0,2}){7}\\d", pii_detect_numbers, MASK_FAMILY_NUMBER) },
-    { PII_BIT(PII_IBAN), MARK("[A-Z]{2}\\d\\d", detect_iban, MASK_FAMILY_IBAN) },
+
     { PII_BIT(PII_PAN), MARK("[A-Z]{3}[ABCFGHJLPT][A-Z]\\d{4}[A-Z]", detect_pan, MASK_FAMILY_PAN) },
     { PII_BIT(PII_IP), MARK("\\d\\.\\d{1,3}\\.\\d{1,3}\\.\\d", detect_ip, MASK_FAMILY_IP) },
     { PII_BIT(PII_IP),

@@ -1,9 +1,11 @@
 /* Personal data that is groups of digits. */
+#include "detect/mask_bits.h"
 #include "detect/pii.h"
 
 #define MAX_DIGITS 19
 #define MAX_GROUPS 7
-#define MAX_MARK_LEN 24
+#define MIN_DIGITS 8
+#define OVERLAP 24 /* between chunks: the most that MIN_DIGITS can span */
 #define MAX_LABEL_DISTANCE 20
 
 /* The first groups of a row of them. */
@@ -89,8 +91,9 @@ static bool passes_luhn(const struct number *number)
     return sum % 10 == 0;
 }
 
-static bool is_card(const struct number *number)
+static bool is_card(const struct mask_search *search, const struct number *number)
 {
+    static const char *const labels[] = { "card", "visa", "unionpay", NULL };
     static const struct {
         unsigned first, last, len;
     } issuers[] = {
@@ -107,6 +110,9 @@ static bool is_card(const struct number *number)
         !(is_unbroken(number) || has_shape(number, "dddd_dddd_dddd_dddd") ||
           has_shape(number, "dddd_dddd_dddd_dddd_ddd") || has_shape(number, "dddd_dddddd_ddddd") ||
           has_shape(number, "dddd_dddddd_dddd")))
+        return false;
+    /* Most numbers of this length are 64-bit integers. */
+    if (number->len == MAX_DIGITS && is_unbroken(number) && !follows_label(search, number, labels))
         return false;
     unsigned prefix = value_of(number, 0, 4);
     for (size_t i = 0; i < ARRAY_SIZE(issuers); i++)
@@ -151,8 +157,15 @@ static bool passes_verhoeff(const struct number *number)
     return check == 0;
 }
 
-static bool is_aadhaar(const struct number *number)
+/* One number in ten passes the check, so those in a row of others are taken for a table. */
+static bool is_aadhaar(const struct mask_search *search, const struct number *number)
 {
+    if ((mask_byte(search, number->start - 1) == ' ' &&
+         isxdigit(mask_byte(search, number->start - 2)) &&
+         isxdigit(mask_byte(search, number->start - 3)) &&
+         isxdigit(mask_byte(search, number->start - 4))) ||
+        next_group(search, number->end))
+        return false;
     return number->len == 12 && number->digits[0] >= '2' &&
            (is_unbroken(number) || has_shape(number, "dddd_dddd_dddd")) && passes_verhoeff(number);
 }
@@ -165,7 +178,7 @@ static bool is_phone(const struct mask_search *search, const struct number *numb
         "d-ddd-ddd-dddd", NULL,
     };
 
-    if (number->len < 8 || number->len > 15)
+    if (number->len < 9 || number->len > 15)
         return false;
     const char *dot = strchr(number->shape, '.');
     if (!strncmp(number->shape, "dddd-dd-dd", 10) || (dot && !strchr(dot + 1, '.')))
@@ -173,10 +186,11 @@ static bool is_phone(const struct mask_search *search, const struct number *numb
     if (mask_byte(search, number->start - 1) == '+' &&
         !isalnum(mask_byte(search, number->start - 2))) {
         if (number->digits[0] == '1')
-            return number->len == 11 && number->digits[1] >= '2';
+            return number->len == 11 && number->digits[1] >= '2' &&
+                   strstr(number->shape + strlen(number->shape) - 4, "dddd");
         return number->digits[0] != '0' && !dot &&
                (is_unbroken(number) ? number->len >= 11 && number->len <= 13
-                                    : strspn(number->shape, "d") <= 3 && number->len >= 9);
+                                    : strspn(number->shape, "d") <= 3);
     }
     if (number->len < 10)
         return false;
@@ -187,13 +201,13 @@ static bool is_phone(const struct mask_search *search, const struct number *numb
 
 static enum pii_kind classify(const struct mask_search *search, const struct number *number)
 {
-    if (search->pii & PII_BIT(PII_CARD) && is_card(number))
+    if (search->pii & PII_BIT(PII_CARD) && is_card(search, number))
         return PII_CARD;
     if (search->pii & PII_BIT(PII_SSN) && is_ssn(search, number))
         return PII_SSN;
     if (search->pii & PII_BIT(PII_PHONE) && is_phone(search, number))
         return PII_PHONE;
-    if (search->pii & PII_BIT(PII_AADHAAR) && is_aadhaar(number))
+    if (search->pii & PII_BIT(PII_AADHAAR) && is_aadhaar(search, number))
         return PII_AADHAAR;
     return PII_KIND_COUNT;
 }
@@ -220,7 +234,7 @@ static size_t detect_at(struct mask_search *search, size_t start)
     size_t at = start, end = 0;
 
     for (int groups = 0; groups < MAX_GROUPS && add_group(search, &number, at); groups++) {
-        enum pii_kind kind = number.len >= 8 && is_boundary(search, number.end, 1)
+        enum pii_kind kind = number.len >= MIN_DIGITS && is_boundary(search, number.end, 1)
                                  ? classify(search, &number)
                                  : PII_KIND_COUNT;
         if (kind != PII_KIND_COUNT) {
@@ -238,24 +252,58 @@ static size_t detect_at(struct mask_search *search, size_t start)
     return pii_add(search, found, start - (found == PII_PHONE && has_lead), end);
 }
 
-size_t pii_detect_numbers(struct mask_search *search, UNUSED const struct mask_mark *mark,
-                          size_t at)
+/* Tries each group of the row that starts at `at`. Returns the row's end. */
+static size_t detect_in_row(struct mask_search *search, size_t at)
 {
-    size_t mark_end = at,
-           floor = MAX(search->resume[MASK_FAMILY_NUMBER], at - MIN(at, MAX_MARK_LEN));
+    size_t end;
 
-    while (at > floor &&
-           (isdigit(mask_byte(search, at - 1)) || is_separator(mask_byte(search, at - 1))))
-        at--;
-    while (at < mark_end || next_group(search, at)) {
-        if (!isdigit(mask_byte(search, at))) {
-            at++;
-            continue;
-        }
-        size_t end = is_boundary(search, at - 1, -1) ? detect_at(search, at) : 0;
-        at = MAX(at, end);
-        while (isdigit(mask_byte(search, at)))
-            at++;
+    pii_detect_iban_before(search, at);
+    do {
+        end = is_boundary(search, at - 1, -1) ? detect_at(search, at) : 0;
+        end = MAX(at, end);
+        while (isdigit(mask_byte(search, end)))
+            end++;
+        at = next_group(search, end);
+    } while (at > 0);
+    return end;
+}
+
+static mask_lanes pick_digits(mask_lanes bytes)
+{
+    return (mask_lanes)(bytes - '0' <= 9);
+}
+
+static mask_lanes pick_separators(mask_lanes bytes)
+{
+    return (mask_lanes)((bytes == ' ') | (bytes - '-' <= 1) | (bytes - '(' <= 1));
+}
+
+/* The digits that start a row of MIN_DIGITS. */
+static uint64_t find_row_starts(const char *chunk)
+{
+    uint64_t digits = mask_bits(chunk, pick_digits), starts = digits;
+
+    if (!(digits & digits >> 1))
+        return 0;
+    uint64_t separators = mask_bits(chunk, pick_separators);
+    for (int i = 1; i < MIN_DIGITS; i++) {
+        starts |= separators & starts >> 1;
+        starts |= separators & starts >> 1;
+        starts = digits & starts >> 1;
     }
-    return at;
+    return starts;
+}
+
+/* As a Vectorscan expression this would be an automaton, which costs as much as all the marks. */
+void pii_detect_numbers(struct mask_search *search)
+{
+    for (size_t at = 0; at < search->text.len;) {
+        const char *chunk = search->text.ptr + at;
+        char padded[MASK_CHUNK];
+        if (search->text.len - at < MASK_CHUNK)
+            chunk = memcpy(memset(padded, 0, sizeof(padded)), chunk, search->text.len - at);
+        uint64_t starts = find_row_starts(chunk);
+        at = starts ? detect_in_row(search, at + __builtin_ctzll(starts))
+                    : at + MASK_CHUNK - OVERLAP;
+    }
 }
