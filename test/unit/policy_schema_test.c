@@ -138,7 +138,6 @@ static void mistakes_are_rejected_by_both(UNUSED void **state)
         SERVER_WITH("roots: [data]"),
         SERVER_WITH("roots: []"),
         SERVER_WITH("contracts: []"),
-        SERVER_WITH("mask: [secrets]"),
         SERVER_WITH("tools: [a]"),
         SERVER_WITH("tools: {a: yes}"),
         SERVER_WITH("tools: {'': deny}"),

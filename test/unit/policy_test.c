@@ -125,7 +125,6 @@ static void errors_name_the_line_and_the_mend(UNUSED void **state)
         { ENTRY "  tools:\n    *_file: allow", "quote a glob" },
         { ENTRY "  tools: {'a\\': allow}", "lone backslash" },
         { ENTRY "  tools: {a: alow}", "the nearest is 'allow'" },
-        { ENTRY "  mask: [secrets]", "'mask' is not supported" },
     };
 
     for (size_t i = 0; i < ARRAY_SIZE(cases); i++)

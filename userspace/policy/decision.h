@@ -7,13 +7,14 @@
 enum verdict {
     VERDICT_ALLOW,
     VERDICT_STRIP,
+    VERDICT_MASK,
     VERDICT_DENY,
     VERDICT_KILL,
 };
 
 static inline const char *verdict_name(enum verdict verdict)
 {
-    static const char *const names[] = { "allow", "strip", "deny", "kill" };
+    static const char *const names[] = { "allow", "strip", "mask", "deny", "kill" };
     return names[verdict];
 }
 

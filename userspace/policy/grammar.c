@@ -6,6 +6,7 @@
 #include "policy/grammar.h"
 #include "policy/head_rules.h"
 #include "policy/history.h"
+#include "policy/result_rules.h"
 
 #define MAX_MESSAGE_BYTES (64 * MIB)
 #define MAX_NESTING 1024
@@ -141,7 +142,8 @@ static const struct key server_keys[] = {
     { "tools", read_tools },
     { "resources", read_resources },
     { "prompts", read_prompts },
-    { "mask", NULL },
+    { "mask", read_mask },
+    { "results", read_results },
     { "effects", NULL },
     { NULL, NULL },
 };

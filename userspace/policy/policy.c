@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/spelling.h"
 #include "policy/grammar.h"
+#include "policy/result_rules.h"
 #include "policy/roles.h"
 
 #define MAX_POLICY_BYTES (4 * MIB)
@@ -177,7 +178,7 @@ static int settle_entry(struct policy *policy, struct policy_server *server,
     set_default(&settings[SETTING_UNKNOWN_CONTRACT],
                 options->allow_unknown_contracts ? PERMISSION_ALLOW : PERMISSION_DENY);
     apply_modes(server, forced);
-    return r;
+    return r ?: result_rules_settle(policy, server);
 }
 
 static int settle_entries(struct policy *policy, const struct policy_options *options)

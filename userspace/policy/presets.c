@@ -3,6 +3,7 @@
 #include "base/spelling.h"
 #include "policy/grammar.h"
 #include "policy/head_rules.h"
+#include "policy/result_rules.h"
 
 const struct preset_source preset_sources[] = {
 #include "presets.inc"
@@ -35,6 +36,8 @@ static const struct key preset_keys[] = {
     { "tools", read_tools },
     { "resources", read_resources },
     { "prompts", read_prompts },
+    { "mask", read_mask },
+    { "results", read_results },
     { NULL, NULL },
 };
 

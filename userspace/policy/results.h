@@ -5,7 +5,10 @@
 #include "detect/mask.h"
 #include "policy/judge.h"
 
-/* NULL unless the entry has some rule on results. They last as long as the policy. */
+bool policy_server_has_result_rules(const struct policy_server *server);
+
+/* NULL unless the entry has some rule on results. They last as long as the policy. One loaded from
+ * sealed files has them compiled; any other does that here, and logs a failure. */
 struct mask_rules *policy_server_result_rules(const struct policy_server *server);
 
 /* Whether those rules are enforced, so that the server's writes have to be held. */

@@ -141,6 +141,7 @@ struct policy_server {
     const struct callers *callers; /* the entry's or else the file's, or NULL; see callers.h */
     const struct head_rules *http; /* or NULL; see head_rules.h */
     const struct tree *callers_source, *http_source;
+    struct result_rules *results; /* or NULL; see result_rules.h */
 
     /* Every preset that applies, with those that they include. */
     const struct policy_server *presets[MAX_PRESETS];
@@ -186,6 +187,7 @@ struct policy {
     struct exception *exceptions;
     size_t exception_count;
     struct history_settings *history; /* roles, approvers and the like, or NULL; see history.h */
+    struct scanner *scanners;         /* see result_rules.h */
 
     bool has_known_contracts; /* --tools was given, though its files may list nothing */
     struct contract_set known_contracts;
