@@ -141,5 +141,5 @@ static inline struct text text_block(const json_t *message)
 {
     const json_t *content = json_object_get(json_object_get(message, "result"), "content");
 
-    return text_of(json_string_value(json_object_get(json_array_get(content, 0), "text")));
+    return text_of(json_string_value(json_object_get(json_array_get(content, 0), "text")) ?: "");
 }

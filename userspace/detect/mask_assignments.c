@@ -39,9 +39,10 @@ static size_t quote_len(const struct mask_search *search, size_t at)
     return mask_is_one_of(mask_byte(search, at + len), "\"'") ? len + 1 : 0;
 }
 
-static bool read_quoted(const struct mask_search *search, size_t at, struct assignment *value)
+static bool read_quoted(const struct mask_search *search, size_t at, size_t opener,
+                        struct assignment *value)
 {
-    size_t opener = quote_len(search, at), backslashes = 0;
+    size_t backslashes = 0;
     uint8_t quote = mask_byte(search, at + opener - 1);
 
     value->start = at + opener;
@@ -110,8 +111,9 @@ static bool read_assignment(const struct mask_search *search, const struct mask_
     at = skip_padding(search, at + (next == (sign == ':' ? '=' : '>')));
     value->is_tight = sign == '=' && at == name_end + 1;
     value->form = is_json && sign == ':' ? FORM_MEMBER : FORM_QUOTED;
-    if (quote_len(search, at))
-        return read_quoted(search, at, value);
+    size_t opener = quote_len(search, at);
+    if (opener > 0)
+        return read_quoted(search, at, opener, value);
     if (value->form != FORM_MEMBER)
         return read_bare(search, at, value);
     value->start = at;
