@@ -60,11 +60,10 @@ static __always_inline bool is_peek(const struct pt_regs *regs)
            (number == __NR_recvmsg && (third & MSG_PEEK));
 }
 
-static __always_inline struct user_buffer buffer_of(const struct pt_regs *regs, enum layout layout,
+/* `address` and `count` are a syscall's second and third arguments. */
+static __always_inline struct user_buffer buffer_at(__u64 address, __u64 count, enum layout layout,
                                                     __u32 len)
 {
-    __u64 address = SYSCALL_ARG2(regs), count = SYSCALL_ARG3(regs);
-
     if (layout == LAYOUT_FLAT)
         return (struct user_buffer){ address, 0, len < count ? len : count };
     if (layout == LAYOUT_MESSAGE) {
@@ -77,6 +76,12 @@ static __always_inline struct user_buffer buffer_of(const struct pt_regs *regs, 
     if (count == 0 || count > MAX_VECTOR_LEN)
         return (struct user_buffer){ 0, 1, len };
     return (struct user_buffer){ address, count, len };
+}
+
+static __always_inline struct user_buffer buffer_of(const struct pt_regs *regs, enum layout layout,
+                                                    __u32 len)
+{
+    return buffer_at(SYSCALL_ARG2(regs), SYSCALL_ARG3(regs), layout, len);
 }
 
 static __always_inline void cursor_start(struct cursor *cursor, const struct user_buffer *buffer)
@@ -206,6 +211,43 @@ static __always_inline void capture_start(struct capture *capture, const struct 
         .kind = kind,
     };
     cursor_start(&capture->cursor, buffer);
+}
+
+static long skip_captured_turn(UNUSED __u32 turn, struct capture **context)
+{
+    struct capture *capture = *context;
+    struct cursor *cursor = &capture->cursor;
+    __u64 len = cursor->segment_left < capture->skip ? cursor->segment_left : capture->skip;
+
+    cursor_advance(cursor, len);
+    capture->skip -= len;
+    return !capture->skip || !cursor_next_segment(cursor);
+}
+
+/* Leaves out the first `len` bytes. False if the buffer has no more than that. */
+static __noinline bool capture_skip(struct capture *capture, __u64 len)
+{
+    struct capture *context = capture;
+
+    if (len >= capture->cursor.left)
+        return false;
+    capture->skip = len;
+    capture->event.position += len;
+    capture->event.total_len -= len;
+    if (len)
+        bpf_loop(MAX_VECTOR_LEN + 1, skip_captured_turn, &context, 0);
+    return !capture->skip;
+}
+
+/* How long a buffer is that was described with no limit. Uses `capture` as scratch. */
+static __noinline __u32 measure(struct capture *capture, const struct user_buffer *buffer)
+{
+    struct capture *context = capture;
+
+    cursor_start(&capture->cursor, buffer);
+    capture->skip = buffer->len;
+    bpf_loop(MAX_VECTOR_LEN + 1, skip_captured_turn, &context, 0);
+    return buffer->len - capture->skip;
 }
 
 static __always_inline void lose_read(__u32 stream_id, enum loss loss)

@@ -195,15 +195,10 @@ static __always_inline enum treatment start_connection_read(struct connection *c
                : TREAT_WATCH;
 }
 
-static long skip_captured_turn(UNUSED __u32 turn, struct capture **context)
+static __always_inline __u64 captured_of_write(const struct connection *connection)
 {
-    struct capture *capture = *context;
-    struct cursor *cursor = &capture->cursor;
-    __u64 len = cursor->segment_left < capture->skip ? cursor->segment_left : capture->skip;
-
-    cursor_advance(cursor, len);
-    capture->skip -= len;
-    return !capture->skip || !cursor_next_segment(cursor);
+    __u64 from = connection->write_from, position = connection->write_position;
+    return from > position ? from - position : 0;
 }
 
 /* Captures what is new in `buffer`, which starts at the connection's write position. A write that
@@ -226,15 +221,11 @@ static __noinline void offer_write(struct connection *connection, const struct u
 
     struct capture *capture = &thread->out;
     capture_start(capture, buffer, EVENT_WROTE, connection->reader_pid, connection->id);
-    capture->skip = connection->write_from > position ? connection->write_from - position : 0;
-    capture->event.position = position + capture->skip;
-    if (capture->skip)
-        bpf_loop(MAX_VECTOR_LEN + 1, skip_captured_turn, &capture, 0);
-    if (thread->out.skip)
+    capture->event.position = position;
+    if (!capture_skip(capture, captured_of_write(connection)))
         return;
-    thread->out.event.total_len = thread->out.cursor.left;
-    emit_all(&thread->out);
-    connection->write_from = thread->out.event.position + thread->out.event.offset;
+    emit_all(capture);
+    connection->write_from = capture->event.position + capture->event.offset;
 }
 
 static __always_inline void begin_connection_write(struct connection *connection,

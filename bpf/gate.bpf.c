@@ -65,7 +65,7 @@ int gate(struct pt_regs *regs)
     if (thread && thread->stage == STAGE_NOTED && STACK_POINTER(regs) == thread->stack_pointer &&
         (int)SYSCALL_ARG1(regs) == thread->fd && SYSCALL_ARG2(regs) == thread->second_argument &&
         (long)SYSCALL_RESULT(regs) >= (long)thread->buffer.len)
-        hold_read(thread, true);
+        hold_thread(thread, true);
     return 0;
 }
 
@@ -80,6 +80,28 @@ int confirm(UNUSED struct pt_regs *regs)
         thread->stage = STAGE_IDLE;
         end_hold(&wait);
     }
+    return 0;
+}
+
+/* Ahead of a write's syscall, in a server whose results are guarded. */
+
+SEC("uprobe.s")
+int write_gate(struct pt_regs *regs)
+{
+    struct thread *thread = start_syscall_offer(regs, bpf_get_attach_cookie(regs));
+
+    if (thread)
+        hold_thread(thread, true);
+    return 0;
+}
+
+SEC("uprobe.s")
+int go_write_gate(struct pt_regs *regs)
+{
+    struct thread *thread = start_syscall_offer(regs, bpf_get_attach_cookie(regs));
+
+    if (thread)
+        hold_goroutine(thread, regs, true);
     return 0;
 }
 
@@ -234,17 +256,29 @@ static __always_inline __u32 open_stream(int in_fd, int out_fd, __u32 root_pid, 
     return add_stream(&stream, 0);
 }
 
-static __always_inline bool set_plan(__u32 id, enum plan plan, bool settled)
+static __always_inline bool set_plan(__u32 id, enum plan plan, bool settled, bool with_writes)
 {
     struct stream *stream = find_stream(id);
     if (!stream)
         return false;
 
+    if (with_writes && !stream->holds_writes)
+        stream->cleared = stream->cleared_rest = 0;
+    stream->holds_writes = with_writes;
     stream->plan = plan;
     stream->settled |= settled;
     if (plan == PLAN_DISMISS && !stream->settled)
         stream->awake = stream->answered = false;
     return true;
+}
+
+static __always_inline bool track(__u32 pid)
+{
+    struct process *process = bpf_map_lookup_elem(&processes, &pid);
+
+    if (process)
+        process->tracked = true;
+    return process != NULL;
 }
 
 /* Never attached: the supervisor runs it, in its own context. 0 is failure. */
@@ -273,7 +307,9 @@ int command(__u64 *arguments)
         put_stream(a);
         return true;
     case COMMAND_PLAN:
-        return set_plan(a, b, c);
+        return set_plan(a, b, c, d);
+    case COMMAND_TRACK:
+        return track(a);
     case COMMAND_TLS:
         return set_tls_state(a, b, c, d);
     case COMMAND_SWEEP:

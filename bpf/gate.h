@@ -30,6 +30,7 @@ enum event_kind {
     EVENT_WROTE,
     EVENT_CLOSED,    /* the stream's last process has exited, or the connection was closed */
     EVENT_UNCOVERED, /* `flags` is an enum uncovered, and `position` the stream's root_pid */
+    EVENT_OFFERED,   /* a write that is held before it is made */
     EVENT_OPENED,    /* a struct opening follows; sent before a connection's first read */
 };
 
@@ -38,6 +39,7 @@ enum event_flags {
     EVENT_PEEKED = 1 << 1,     /* MSG_PEEK: the same bytes will be read again */
     EVENT_OVERTAKING = 1 << 2, /* a write was under way, whose event may follow this one */
     EVENT_CIPHERTEXT = 1 << 3, /* TLS, of which we will never see the plaintext */
+    EVENT_UNOFFERED = 1 << 4,  /* a write to stdout that should have been held, and was not */
 };
 
 enum uncovered {
@@ -156,8 +158,10 @@ struct hold {
     __u32 tid;
     __u32 stream;
     __s32 fd;
+    __u32 skip; /* leading bytes of a write that an earlier hold dealt with */
+    __u32 padding;
 };
-_Static_assert(sizeof(struct hold) == 48, "hold layout changed");
+_Static_assert(sizeof(struct hold) == 56, "hold layout changed");
 
 struct holds {
     struct hold slots[GATE_SLOTS];
@@ -182,6 +186,9 @@ struct stream {
     struct file_id out;
     __u64 users;   /* processes that inherited it */
     __u64 writers; /* writes under way, plus STREAM_REPLYING while the supervisor's is */
+    /* Bytes that have been held and let go, of writes under way and of those that fell short. */
+    __u64 cleared;
+    __u64 cleared_rest;
     __u32 read_losses;
     __u32 write_losses;
     __u32 root_pid; /* the process that `run` or --pid named, or 0 */
@@ -195,9 +202,9 @@ struct stream {
     __u8 mid_line;  /* its output so far does not end in LF */
     __u8 uncovered; /* a bit for each enum uncovered already reported */
     __u8 relays;    /* its reader writes to some other pipe or socket */
-    __u8 padding;
+    __u8 holds_writes;
 };
-_Static_assert(sizeof(struct stream) == 80, "stream layout changed");
+_Static_assert(sizeof(struct stream) == 96, "stream layout changed");
 #define STREAM_REPLYING (1ULL << 32)
 
 struct process {
@@ -253,6 +260,18 @@ enum site_flags {
     SITE_UNPROBED = 1 << 3,
 };
 
+/* Where a write's probe finds the number of the coming syscall, and its first three arguments. */
+struct write_operand {
+    __s64 constant;
+    __u32 register_offset; /* in struct pt_regs, of what is added to it */
+    __u16 has_register;
+    __u16 is_int;
+};
+
+struct write_shape {
+    struct write_operand operands[4];
+};
+
 enum notice_kind {
     NOTICE_CONTACT, /* probes are missing */
     NOTICE_RESUME,  /* parked just as its verdict came */
@@ -268,6 +287,7 @@ enum contact_kind {
     CONTACT_TLS_EARLY, /* likewise, if there is one yet */
     CONTACT_CALLER,    /* where a read of plaintext returns to */
     CONTACT_GO_CALLER,
+    CONTACT_WRITES, /* only the engine asks for these */
 };
 
 struct notice {
@@ -324,7 +344,8 @@ enum command {
     COMMAND_EXPECT,   /* pid: a known server, to be held from its next request if it is in scope */
     COMMAND_FORGET,   /* pid */
     COMMAND_PUT,      /* stream: drops the user that COMMAND_OPEN made */
-    COMMAND_PLAN,     /* stream, plan, settled */
+    COMMAND_PLAN,     /* stream, plan, settled, holds_writes */
+    COMMAND_TRACK,    /* pid */
     COMMAND_TLS,      /* pid, image, enum tls_state, whether to do without a witness */
     COMMAND_SWEEP,    /* forgets what dead processes have left */
 };

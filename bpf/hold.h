@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR Apache-2.0 */
-/* Keeps a thread from seeing what it has read until the engine has answered. */
+/* Keeps a thread from seeing what it has read, or making a write, until the engine has answered. */
 #pragma once
 
 #include "capture.h"
@@ -42,6 +42,7 @@ static long claim_turn(UNUSED __u32 turn, struct thread **context)
     hold->tid = thread->tid;
     hold->stream = event->stream;
     hold->fd = thread->fd;
+    hold->skip = thread->buffer.len - event->total_len;
     WRITE_ONCE(*word, SLOT_WORD(event->ticket, SLOT_WAITING));
     __sync_lock_test_and_set(&hold->deadline_ns, thread->in.deadline_ns);
     event->flags |= EVENT_HELD;
@@ -215,7 +216,7 @@ static __always_inline void end_hold(const struct wait *wait)
         lose_read(wait->stream, LOSS_EXPIRED);
 }
 
-/* Sends the read to the engine. If that makes a hold, follow with park() or end_hold(). */
+/* Sends the bytes to the engine. If that makes a hold, follow with park() or end_hold(). */
 static __always_inline bool begin_hold(struct thread *thread)
 {
     struct capture *capture = &thread->in;
@@ -244,7 +245,7 @@ static __always_inline bool outlasts_spin(struct wait wait)
 }
 
 /* `may_park` says that the confirming probe is in place. */
-static __always_inline void hold_read(struct thread *thread, bool may_park)
+static __always_inline void hold_thread(struct thread *thread, bool may_park)
 {
     if (!begin_hold(thread))
         return;

@@ -126,7 +126,8 @@ SINGLETON(holds, BPF_MAP_TYPE_ARRAY, struct holds, BPF_F_MMAPABLE);
 HASH_MAP(processes, __u32, struct process, GATE_PROCESSES);
 HASH_MAP(streams, __u32, struct stream, GATE_STREAMS);
 HASH_MAP(sites, struct site_key, __u32, 8192);
-HASH_MAP(threads, __u32, struct thread, 8192); /* by the kernel's own thread id */
+HASH_MAP(write_shapes, __u64, struct write_shape, 1024); /* by their probes' cookie */
+HASH_MAP(threads, __u32, struct thread, 8192);           /* by the kernel's own thread id */
 
 struct {
     __uint(type, BPF_MAP_TYPE_HASH);
@@ -145,7 +146,7 @@ struct {
     __type(value, __u32);
 } accepted SEC(".maps");
 
-/* Parked in Go's TLS, by address and host: a goroutine can go on in another thread. */
+/* Parked outside a syscall, by address and pid: a goroutine can go on in another thread. */
 HASH_MAP(goroutines, struct connection_key, struct wait, GATE_SLOTS);
 
 struct {

@@ -97,6 +97,8 @@ static __always_inline bool note_ciphertext(struct connection *connection, struc
         if ((contact.stopped || process->tls == TLS_UNSEEN) && make_contact(process, &contact))
             __sync_val_compare_and_swap(&process->tls, TLS_UNSEEN, TLS_ASKED);
         connection->fresh &= contact.stopped;
+        if (!contact.stopped && connection->has_written)
+            report_uncovered(connection->reader_pid, process->host, UNCOVERED_TLS_CALL);
     }
     struct thread *thread = find_or_add_thread();
     if (thread)

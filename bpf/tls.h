@@ -3,13 +3,13 @@
  * instruction, and confirmed where that returns to. */
 #pragma once
 
-#include "sockets.h"
+#include "goroutines.h"
+#include "offers.h"
 
 /* Offsets that have not moved since Go 1.0. */
 #define GO_INTERFACE_DATA 8
 #define GO_CONN_IS_CLIENT 16
 #define GO_NETFD_SYSFD 16
-#define GO_STACK_HIGH 8
 #define GO_WRAPPERS 3 /* listeners that wrap a connection embed it first */
 
 static __always_inline struct process *serving_process(void)
@@ -97,6 +97,16 @@ static __always_inline bool caller_is_probed(struct process *process, const stru
     return flags & SITE_CONFIRM;
 }
 
+/* No probe follows a function's entry, so this waits where it is. */
+static __always_inline void hold_plaintext_write(struct connection *connection,
+                                                 const struct user_buffer *offered)
+{
+    struct thread *thread = start_connection_offer(connection, offered);
+
+    if (thread)
+        hold_thread(thread, false);
+}
+
 /* OpenSSL */
 
 static __always_inline bool is_ssl_client(__u64 object, __u64 cookie)
@@ -128,8 +138,11 @@ static __always_inline void note_ssl_entry(const struct pt_regs *regs, __u64 coo
 
     struct connection *connection = find_connection(object_key(process, object));
     __u32 len = C_ARG3(regs);
-    if (connection && (cookie & HOOK_WRITE) && (__s32)len > 0)
-        begin_connection_write(connection, (struct user_buffer){ C_ARG2(regs), 0, len });
+    if (!connection || !(cookie & HOOK_WRITE) || (__s32)len <= 0)
+        return;
+    struct user_buffer offered = { C_ARG2(regs), 0, len };
+    hold_plaintext_write(connection, &offered);
+    begin_connection_write(connection, offered);
 }
 
 static __always_inline void note_ssl_return(const struct pt_regs *regs, __u64 cookie)
@@ -169,7 +182,7 @@ static __always_inline void note_ssl_return(const struct pt_regs *regs, __u64 co
         connection = adopt_object(process, call.object, socket);
     thread = connection ? take_plaintext(connection, process, buffer, cookie & HOOK_PEEKS) : NULL;
     if (thread)
-        hold_read(thread, caller_is_probed(process, regs, CONTACT_CALLER));
+        hold_thread(thread, caller_is_probed(process, regs, CONTACT_CALLER));
 }
 
 /* Go */
@@ -191,8 +204,11 @@ static __always_inline void note_go_entry(const struct pt_regs *regs, __u64 cook
     }
     /* Write takes all of it, or ends the connection. */
     struct connection *connection = find_connection(object_key(process, object));
-    if (connection)
-        end_connection_write(connection, &(struct user_buffer){ GO_ARG2(regs), 0, GO_ARG3(regs) });
+    if (!connection)
+        return;
+    struct user_buffer offered = { GO_ARG2(regs), 0, GO_ARG3(regs) };
+    hold_plaintext_write(connection, &offered);
+    end_connection_write(connection, &offered);
 }
 
 static __always_inline struct connection *adopt_go_object(struct process *process, __u64 object)
@@ -212,12 +228,6 @@ static __always_inline struct connection *adopt_go_object(struct process *proces
     return adopt_object(process, object, socket);
 }
 
-/* A preempted goroutine's stack can move, and a buffer on it too. */
-static __always_inline bool is_on_go_stack(const struct pt_regs *regs, __u64 address)
-{
-    return address >= STACK_POINTER(regs) && address < user_word(GOROUTINE(regs) + GO_STACK_HIGH);
-}
-
 /* The arguments are read from the stack, so a Read that began before we came is held too. */
 static __always_inline void note_go_return(const struct pt_regs *regs)
 {
@@ -234,40 +244,5 @@ static __always_inline void note_go_return(const struct pt_regs *regs)
     if (!thread)
         return;
 
-    bool may_park =
-        caller_is_probed(process, regs, CONTACT_GO_CALLER) && !is_on_go_stack(regs, buffer.address);
-    if (!begin_hold(thread))
-        return;
-    struct connection_key key = object_key(process, GOROUTINE(regs));
-    struct wait wait = wait_of(thread);
-    if (may_park && outlasts_spin(wait) && !bpf_map_update_elem(&goroutines, &key, &wait, BPF_ANY))
-        park(&wait);
-    else
-        end_hold(&wait);
-}
-
-static __always_inline void confirm_goroutine(const struct pt_regs *regs)
-{
-    __u32 pid = current_pid();
-    struct process *process = bpf_map_lookup_elem(&processes, &pid);
-    if (!process)
-        return;
-
-    struct connection_key key = object_key(process, GOROUTINE(regs));
-    struct wait *parked = bpf_map_lookup_elem(&goroutines, &key);
-    if (!parked)
-        return;
-    struct wait wait = *parked;
-    if (bpf_map_delete_elem(&goroutines, &key) == 0)
-        end_hold(&wait);
-}
-
-static long sweep_goroutine(void *map, struct connection_key *key, struct wait *wait,
-                            UNUSED void *context)
-{
-    __u64 ticket = wait->ticket;
-
-    if (!find_stream(key->owner) && bpf_map_delete_elem(map, key) == 0)
-        free_slot(ticket);
-    return 0;
+    hold_goroutine(thread, regs, caller_is_probed(process, regs, CONTACT_GO_CALLER));
 }

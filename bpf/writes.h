@@ -3,7 +3,7 @@
  * which is when the supervisor may slip in the answer to a refused call. */
 #pragma once
 
-#include "sockets.h"
+#include "offers.h"
 
 /* The supervisor's write does not block, so this is reached only if it is preempted. */
 #define REPLY_PATIENCE_NS 500000
@@ -137,16 +137,23 @@ static __always_inline void end_write(const struct pt_regs *regs, enum layout la
     if (!process || !process->stream)
         return;
 
-    struct stream *stream = len > 0 ? output_stream(process, fd) : NULL;
+    struct stream *stream = output_stream(process, fd);
     bool wanted = stream && stream->awake;
     struct thread *thread = wanted ? find_or_add_thread() : find_thread();
     if (!thread)
         return;
-    if (stream && wanted) {
+
+    bool unoffered = false;
+    if (stream && holds_writes(stream)) {
+        struct user_buffer offered = buffer_of(regs, layout, MAX_WRITE_BYTES);
+        unoffered = !settle_offer(stream, measure(&thread->out, &offered), len);
+    }
+    if (stream && wanted && len > 0) {
         struct user_buffer buffer = buffer_of(regs, layout, len);
         stream->writer_pid = pid;
         stream->writer_fd = fd;
         capture_start(&thread->out, &buffer, EVENT_WROTE, pid, process->stream);
+        thread->out.event.flags = unoffered ? EVENT_UNOFFERED : 0;
         capture_write(stream, &thread->out);
     }
     end_counted_write(thread);

@@ -22,11 +22,15 @@ static void choose(struct channel *channel)
 
 static bool judge_read(struct feed *feed, struct piece *piece, enum patience patience)
 {
-    return inbound_judge((struct channel *)feed, piece, patience);
+    if (piece->event.kind != EVENT_OFFERED)
+        return inbound_judge((struct channel *)feed, piece, patience);
+    stdout_results_take_offer((struct channel *)feed, piece);
+    return true;
 }
 
 static void take_write(struct feed *feed, const struct event *event, struct text bytes)
 {
+    stdout_results_take_write((struct channel *)feed, event, bytes);
     outbound_take_chunk((struct channel *)feed, event, bytes);
 }
 
@@ -65,6 +69,7 @@ void channel_free(struct channel *channel)
     reads_free(&channel->feed);
     inbound_free(channel);
     outbound_free(channel);
+    sieve_free(&channel->results.sieve);
     judge_end_session(channel->feed.engine->judge, &channel->session);
     arena_free(&channel->early_memory);
     free(channel);
@@ -101,13 +106,15 @@ bool channel_is_gated(const struct channel *channel)
     return channel->proven || entry_names_program(channel->entry);
 }
 
-static void send_plan(struct channel *channel)
+void channel_send_plan(struct channel *channel)
 {
     enum plan plan = PLAN_WATCH;
 
+    channel->results.holding &= policy_server_holds_results(channel->entry);
     if (policy_server_enforces(channel->entry))
         plan = channel_is_gated(channel) ? PLAN_HOLD : PLAN_HOLD_AFTER_ANSWER;
-    link_plan(&channel->feed.engine->setup.link, channel->feed.id, plan, channel->proven);
+    link_plan(&channel->feed.engine->setup.link, channel->feed.id, plan, channel->proven,
+              channel->results.holding);
 }
 
 static void announce(struct channel *channel)
@@ -124,7 +131,7 @@ void channel_note_policy(struct channel *channel)
     choose(channel);
     if (!channel->identified)
         return;
-    send_plan(channel);
+    channel_send_plan(channel);
     if (!channel->proven)
         return;
     if (enforced != policy_server_enforces(channel->entry) ||
@@ -140,7 +147,7 @@ void channel_note_proof(struct channel *channel)
     if (channel->proven)
         return;
     channel->proven = true;
-    send_plan(channel);
+    channel_send_plan(channel);
     announce(channel);
     for (struct early_decision *early = channel->early_first; early; early = early->next) {
         early->report.source = channel_source(channel);
@@ -193,7 +200,7 @@ static void identify(struct channel *channel)
     if ((first && restore(channel)) || named)
         channel_note_proof(channel);
     else
-        send_plan(channel);
+        channel_send_plan(channel);
 }
 
 void channel_note_reader(struct channel *channel, pid_t pid, bool held)
@@ -216,7 +223,7 @@ void channel_note_traffic(struct channel *channel, size_t len)
         /* Requests will go unseen from here, so an answer alone has to be proof enough. */
         conversation_note_glimpsed_request(channel->session.conversation);
         channel->unproven_bytes = 0;
-        link_plan(&channel->feed.engine->setup.link, channel->feed.id, PLAN_DISMISS, false);
+        link_plan(&channel->feed.engine->setup.link, channel->feed.id, PLAN_DISMISS, false, false);
         inbound_reset(channel);
         outbound_reset(channel);
     }

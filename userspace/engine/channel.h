@@ -8,6 +8,7 @@
 #include "engine/inbound.h"
 #include "engine/outbound.h"
 #include "engine/standing.h"
+#include "engine/stdout_results.h"
 
 struct channel {
     struct feed feed;
@@ -28,6 +29,7 @@ struct channel {
 
     struct inbound inbound;
     struct outbound outbound;
+    struct stdout_results results;
 };
 
 /* NULL if memory or the table has run out. */
@@ -38,6 +40,8 @@ void channel_free(struct channel *channel);
 void channel_note_reader(struct channel *channel, pid_t pid, bool held);
 void channel_note_traffic(struct channel *channel, size_t len);
 void channel_note_proof(struct channel *channel);
+
+void channel_send_plan(struct channel *channel);
 
 /* The engine has a new policy. */
 void channel_note_policy(struct channel *channel);

@@ -6,7 +6,15 @@
 #include "engine/responses.h"
 #include "engine/slots.h"
 
-static const struct feed_kind http = { intake_judge, responses_take_write, NULL };
+static bool judge_piece(struct feed *feed, struct piece *piece, enum patience patience)
+{
+    if (piece->event.kind != EVENT_OFFERED)
+        return intake_judge(feed, piece, patience);
+    responses_take_offer((struct connection *)feed, piece);
+    return true;
+}
+
+static const struct feed_kind http = { judge_piece, responses_take_write, NULL };
 
 void connection_charge(struct connection *connection)
 {
@@ -25,7 +33,7 @@ void connection_set_course(struct connection *connection, enum course course)
     http_free(MOVE(connection->http));
     buf_free(&connection->spans);
     connection->advice.read_from = course == COURSE_IGNORING ? ADVICE_NEVER : 0;
-    connection->advice.write_from = course >= COURSE_IGNORING ? ADVICE_NEVER : 0;
+    connection->advice.write_from = course == COURSE_IGNORING ? ADVICE_NEVER : 0;
     connection->advice.hold |= course == COURSE_ENDING;
     board_advise(connection->feed.engine->setup.board, &connection->advice);
     connection_charge(connection);
@@ -129,7 +137,7 @@ void connections_take_event(struct engine *engine, const struct event *event, st
         if (event->kind == EVENT_READ && event->offset == 0)
             board_count_loss(engine->setup.board, LOSS_READ, 1);
         slots_release(engine->setup.board, &engine->setup.link, event->ticket);
-    } else if (event->kind == EVENT_READ) {
+    } else if (event->kind == EVENT_READ || event->kind == EVENT_OFFERED) {
         reads_take_chunk(&connection->feed, event, bytes);
     } else if (event->kind == EVENT_WROTE) {
         reads_take_write(&connection->feed, event, bytes);

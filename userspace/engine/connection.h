@@ -33,12 +33,14 @@ struct connection {
     bool wants_mcp_tunnel;
     bool out_of_memory; /* for a request */
     bool reported_unsynced;
+    bool responses_lost;
     unsigned reads_sought;
 
     LIST_HEAD(, request) requests;
     STAILQ_HEAD(, request) ready; /* to be judged, in order */
     struct buf spans;             /* of struct body_span, for the read in hand */
     struct patches patches;
+    struct outflow *outflow; /* while a write is being decoded */
     size_t requests_memory;
     size_t charged;
 };

@@ -26,6 +26,7 @@ struct engine {
     size_t buffered;
     size_t http_memory; /* apart from that, so that the network cannot starve stdio */
     struct edits edits;
+    struct buf scratch; /* a write that is being masked */
 };
 
 struct moment engine_now(void);

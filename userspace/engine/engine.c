@@ -53,7 +53,7 @@ static void dispatch_stdio(struct engine *engine, const struct event *event, str
     if (!channel) {
         board_count_loss(engine->setup.board, LOSS_TABLE_FULL, 1);
         slots_release(engine->setup.board, &engine->setup.link, event->ticket);
-    } else if (event->kind == EVENT_READ) {
+    } else if (event->kind == EVENT_READ || event->kind == EVENT_OFFERED) {
         reads_take_chunk(&channel->feed, event, bytes);
     } else if (event->kind == EVENT_WROTE) {
         reads_take_write(&channel->feed, event, bytes);

@@ -40,7 +40,8 @@ static void send_plan(struct host *host)
 
     if (policy_server_enforces(host->program.entry))
         plan = is_gated(host) ? PLAN_HOLD : PLAN_HOLD_AFTER_ANSWER;
-    link_plan(&host->engine->setup.link, host->id, plan, false);
+    link_plan(&host->engine->setup.link, host->id, plan, false,
+              policy_server_holds_results(host->program.entry));
 }
 
 static void identify(struct host *host, pid_t pid, pid_t root_pid)
@@ -106,7 +107,7 @@ void host_note_traffic(struct host *host, size_t len, bool held)
     host->unproven_bytes += len;
     if (host->unproven_bytes > UNPROVEN_BYTES) {
         host->unproven_bytes = 0;
-        link_plan(&host->engine->setup.link, host->id, PLAN_DISMISS, false);
+        link_plan(&host->engine->setup.link, host->id, PLAN_DISMISS, false, false);
     }
 }
 

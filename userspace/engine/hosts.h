@@ -4,6 +4,7 @@
 #pragma once
 
 #include "engine/listener.h"
+#include "engine/sieve.h"
 
 #define HOST_MAX_LISTENERS 16
 
@@ -14,6 +15,7 @@ struct host {
     bool identified;
     bool proven; /* one of its listeners is */
     size_t unproven_bytes;
+    struct write_guard guard;
     struct program program;
     struct listener *listeners[HOST_MAX_LISTENERS];
     size_t listener_count;

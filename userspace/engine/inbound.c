@@ -60,6 +60,7 @@ static const struct ruling *ask_judge(struct channel *channel, const struct piec
         .released = inbound->released,
         .not_held = !piece_is_held(piece) || !channel_is_gated(channel),
         .unproven = !channel->proven,
+        .fault = stdout_results_forbid_calls(channel) ? wire_fault(WIRE_UNMASKED) : NULL,
         .hurried = piece_is_late(piece, now.monotonic_ns),
     };
 
@@ -352,6 +353,8 @@ bool inbound_judge(struct channel *channel, struct piece *piece, enum patience p
         }
         channel_note_reader(channel, (pid_t)piece->event.pid, piece_is_held(piece));
     }
+    if (!piece->started && !stdout_results_prepare(channel, piece, patience != PATIENCE_NONE))
+        return false;
     if (!judge_piece(channel, piece, patience))
         return false;
     piece_release(&channel->feed, piece);

@@ -233,6 +233,11 @@ bool intake_judge(struct feed *feed, struct piece *piece, enum patience patience
 {
     struct connection *connection = (struct connection *)feed;
 
+    /* TLS writes have had their probes since the handshake. */
+    if (!piece->started && piece_is_held(piece) && !connection->peer.tls &&
+        policy_server_holds_results(connection_entry(connection)) &&
+        !write_guard_raise(&connection->host->guard, feed, piece, patience != PATIENCE_NONE))
+        return false;
     if (!piece->started) {
         host_note_traffic(connection->host, piece->bytes.len + READ_COST, piece_is_held(piece));
         start_piece(connection, piece, patience == PATIENCE_LOOK_AHEAD);

@@ -50,10 +50,19 @@ void link_resume(struct link *link, uint64_t ticket)
     tell(link, &(struct link_request){ .operation = LINK_RESUME, .ticket = ticket });
 }
 
-void link_plan(struct link *link, uint32_t stream, enum plan plan, bool settled)
+void link_plan(struct link *link, uint32_t stream, enum plan plan, bool settled, bool holds_writes)
 {
-    ask(link, &(struct link_request){
-                  .operation = LINK_PLAN, .stream = stream, .plan = plan, .settled = settled });
+    ask(link, &(struct link_request){ .operation = LINK_PLAN,
+                                      .stream = stream,
+                                      .plan = plan,
+                                      .settled = settled,
+                                      .holds_writes = holds_writes });
+}
+
+int link_probe_writes(struct link *link, uint32_t stream, pid_t pid)
+{
+    return ask(link, &(struct link_request){
+                         .operation = LINK_PROBE_WRITES, .stream = stream, .pid = pid });
 }
 
 int link_identify(struct link *link, uint32_t stream, pid_t pid, struct introduction *ret)
@@ -79,6 +88,7 @@ int link_alter(struct link *link, uint64_t ticket, const struct alteration *alte
         .ticket = ticket,
         .offset = alteration->offset,
         .kill = alteration->kill,
+        .may_fail = alteration->may_fail,
         .hang_up = alteration->hang_up,
     };
 

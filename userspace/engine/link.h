@@ -21,6 +21,7 @@ enum link_operation {
     LINK_SAVE_PINS,
     LINK_LOAD_PINS,
     LINK_RESOLVE,
+    LINK_PROBE_WRITES,
 };
 
 struct link_request {
@@ -36,6 +37,9 @@ struct link_request {
     uint8_t kill;
     uint8_t restart; /* the resolver */
     uint8_t hang_up;
+    uint8_t holds_writes;
+    uint8_t may_fail;
+    uint8_t padding[6];
     char name[104];
 };
 
@@ -59,7 +63,10 @@ struct link {
 /* Continues the process that parked for this hold. */
 void link_resume(struct link *link, uint64_t ticket);
 
-void link_plan(struct link *link, uint32_t stream, enum plan plan, bool settled);
+void link_plan(struct link *link, uint32_t stream, enum plan plan, bool settled, bool holds_writes);
+
+/* 0 once that process can be held before it writes, and -EAGAIN while that is being seen to. */
+int link_probe_writes(struct link *link, uint32_t stream, pid_t pid);
 
 struct introduction {
     struct identity reader;
@@ -77,7 +84,8 @@ struct alteration {
     struct text bytes;
     struct text replies; /* whole lines for the client */
     bool kill;
-    bool hang_up; /* end the connection */
+    bool may_fail; /* rather than kill a server whose memory cannot be written */
+    bool hang_up;  /* end the connection */
 };
 
 /* -ESTALE if the read is no longer held. LINK_KILLED if the server was killed: as asked, or

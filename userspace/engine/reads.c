@@ -27,7 +27,7 @@ static void lose(struct feed *feed, struct piece *piece)
 {
     board_count_loss(feed->engine->setup.board, LOSS_READ, 1);
     piece_release(feed, piece);
-    if (feed->kind->note_loss)
+    if (feed->kind->note_loss && piece->event.kind == EVENT_READ)
         feed->kind->note_loss(feed);
 }
 

@@ -2,6 +2,7 @@
 
 #include <strings.h>
 
+#include "engine/http_results.h"
 #include "engine/responses.h"
 
 void request_charge(struct request *request)
@@ -13,13 +14,15 @@ void request_charge(struct request *request)
     request->charged = memory;
 }
 
-static void free_if_unused(struct request *request)
+void request_put(struct request *request)
 {
-    if (!request->done || request->queued)
+    if (!request->done || request->queued || request->runs.len)
         return;
     request->connection->requests_memory -= request->charged;
     LIST_REMOVE(request, siblings);
     answers_free(request->answers);
+    sieve_free(&request->sieve);
+    buf_free(&request->runs);
     visit_put(request->visit);
     body_free(&request->body);
     free(request->head);
@@ -43,7 +46,7 @@ void request_finish_judging(struct request *request, enum request_stage stage)
     request->stage = stage;
     body_drop_value(&request->body);
     request_charge(request);
-    free_if_unused(request);
+    request_put(request);
 }
 
 void requests_drop_ready(struct connection *connection)
@@ -301,7 +304,7 @@ static void on_done(UNUSED void *context, void *exchange)
     struct request *request = exchange;
 
     request->done = true;
-    free_if_unused(request);
+    request_put(request);
 }
 
 const struct http_handler requests_handler = {
@@ -312,5 +315,6 @@ const struct http_handler requests_handler = {
     .response = responses_on_head,
     .response_data = responses_on_data,
     .response_end = responses_on_end,
+    .stray_response = http_results_note_stray,
     .done = on_done,
 };

@@ -56,6 +56,12 @@ struct request {
     struct answers *answers;
     bool answers_count; /* they are the server's MCP messages, and not just any events */
     bool wanted_long;
+
+    struct sieve sieve;
+    enum mask_syntax syntax;
+    bool is_compressed;
+    struct buf runs; /* of struct run: its response's body in the write in hand */
+    struct request *next_to_sift;
 };
 
 extern const struct http_handler requests_handler;
@@ -81,5 +87,8 @@ void request_fill(struct request *request, uint64_t offset, char byte);
 
 /* The read in hand has gone. */
 void requests_release_spans(struct connection *connection);
+
+/* Frees it if nothing needs it any more. */
+void request_put(struct request *request);
 
 void request_charge(struct request *request);

@@ -1,5 +1,6 @@
 #include "engine/responses.h"
 
+#include "engine/http_results.h"
 #include "engine/slots.h"
 #include "mcp/catalog.h"
 
@@ -66,6 +67,7 @@ static void take_endpoint(struct request *request, struct text url)
     visit_put(request->visit);
     request->visit = visit;
     request->answers_count = true;
+    connection_note_mcp(request->connection);
 }
 
 static void take_answer(void *context, enum answer_kind kind, struct text bytes)
@@ -120,6 +122,8 @@ void responses_on_head(void *context, void *exchange, const struct http_head *he
 
     if (request->stage != STAGE_READING)
         connection->on_trial = false;
+    connection->responses_lost = false;
+    http_results_note_head(request, head);
     if (request->visit)
         note_status(request, head);
     /* A server may begin its response before it has read the request. */
@@ -128,11 +132,11 @@ void responses_on_head(void *context, void *exchange, const struct http_head *he
     request_charge(request);
 }
 
-void responses_on_data(UNUSED void *context, void *exchange, struct text bytes,
-                       UNUSED uint64_t position)
+void responses_on_data(UNUSED void *context, void *exchange, struct text bytes, uint64_t position)
 {
     struct request *request = exchange;
 
+    http_results_note_data(request, position, bytes.len);
     if (!request->answers)
         return;
     answers_feed(request->answers, bytes);
@@ -157,7 +161,7 @@ static void skip_long_body(struct connection *connection, uint64_t position)
     uint64_t len = http_response_ahead(connection->http, &exchange);
     struct request *request = exchange;
 
-    if (len < WORTH_SKIPPING)
+    if (len < WORTH_SKIPPING || (request && http_results_wanted(request)))
         return;
     if (request && request->answers) {
         if (answers_are_events(request->answers) || !request->visit ||
@@ -169,19 +173,40 @@ static void skip_long_body(struct connection *connection, uint64_t position)
     board_advise(connection->feed.engine->setup.board, &connection->advice);
 }
 
-void responses_take_write(struct feed *feed, const struct event *event, struct text bytes)
+static void take_output(struct connection *connection, struct outflow *outflow)
 {
-    struct connection *connection = (struct connection *)feed;
-    uint64_t position = event->position + event->offset;
+    struct text bytes = outflow->bytes;
 
-    if (connection->course != COURSE_FOLLOWING)
-        return;
-    if (!http_write(connection->http, bytes, position) && connection->advice.hold &&
-        !connection->on_trial)
-        listener_report_gap(connection->listener, "response.lost",
-                            "responses could not be followed, so contracts in them are not learned",
-                            true);
-    skip_long_body(connection, position + bytes.len);
+    connection->outflow = outflow;
+    if (connection->course == COURSE_FOLLOWING &&
+        !http_write(connection->http, bytes, outflow->position) && !connection->on_trial) {
+        connection->responses_lost = true;
+        if (connection->advice.hold)
+            listener_report_gap(
+                connection->listener, "response.lost",
+                "responses could not be followed, so contracts in them are not learned", true);
+    }
+    connection->outflow = NULL;
+    http_results_sift(connection, outflow);
+    if (connection->course == COURSE_FOLLOWING)
+        skip_long_body(connection, outflow->position + bytes.len);
     connection_charge(connection);
     host_note_traffic(connection->host, bytes.len, false);
+}
+
+void responses_take_write(struct feed *feed, const struct event *event, struct text bytes)
+{
+    take_output((struct connection *)feed, &(struct outflow){
+                                               .bytes = bytes,
+                                               .position = event->position + event->offset,
+                                               .time_ns = event->time_ns,
+                                           });
+}
+
+void responses_take_offer(struct connection *connection, struct piece *piece)
+{
+    take_output(connection, &(struct outflow){ .bytes = piece->bytes,
+                                               .position = piece->event.position,
+                                               .time_ns = piece->event.time_ns,
+                                               .piece = piece_is_held(piece) ? piece : NULL });
 }

@@ -1,19 +1,26 @@
 #include "engine/rulings.h"
 
-static void report(struct request *request, const struct piece *piece, const struct ruling *ruling,
-                   int outcome)
+void rulings_report(struct request *request, const struct decision *decision, uint64_t since_ns)
 {
     struct connection *connection = request->connection;
-    struct decision_report report = { .source = visit_source(request->visit),
+    struct decision_report report = { .decision = decision,
+                                      .source = visit_source(request->visit),
                                       .end_unix_ns = unix_ns() };
 
-    report.start_unix_ns = report.end_unix_ns - (monotonic_ns() - piece->event.time_ns);
+    report.start_unix_ns = report.end_unix_ns - (monotonic_ns() - since_ns);
     report.source.server = policy_server_name(connection_entry(connection));
     report.source.pid = connection->feed.pid;
     report.source.transport = request->is_old_sse ? "sse" : "http";
     report.source.peer = &connection->peer;
     report.source.http_version =
         request->head->method.len ? http_version_name(request->head->version) : NULL;
+    standing_note_decision(&connection->listener->standing, decision);
+    engine_report_decision(connection->feed.engine, &report);
+}
+
+static void report(struct request *request, const struct piece *piece, const struct ruling *ruling,
+                   int outcome)
+{
     for (size_t i = 0; i < ruling->count; i++) {
         struct decision decision = ruling->decisions[i];
         if (decision.verdict == VERDICT_ALLOW && !decision.is_call)
@@ -22,9 +29,7 @@ static void report(struct request *request, const struct piece *piece, const str
             decision.enforced = false;
         else if (outcome == LINK_KILLED && !ruling->kill && decision_changes_message(&decision))
             decision.verdict = VERDICT_KILL;
-        report.decision = &decision;
-        standing_note_decision(&connection->listener->standing, &decision);
-        engine_report_decision(connection->feed.engine, &report);
+        rulings_report(request, &decision, piece->event.time_ns);
     }
 }
 
@@ -171,6 +176,16 @@ static bool is_none_of_ours(const struct request *request)
     return request->fault || !request->body.hints.has_method;
 }
 
+static bool results_forbid(const struct request *request)
+{
+    const struct connection *connection = request->connection;
+    const struct policy_server *entry = connection_entry(connection);
+
+    return !connection->peer.tls && connection->host->guard.state < 0 &&
+           request->body.hints.has_method && policy_server_holds_results(entry) &&
+           policy_server_fails_closed(entry);
+}
+
 /* Returns false if it waits for facts. */
 static bool take_request(struct request *request, struct piece *piece, bool may_wait)
 {
@@ -186,6 +201,8 @@ static bool take_request(struct request *request, struct piece *piece, bool may_
         request_finish_judging(request, STAGE_PASSING);
         return true;
     }
+    if (stage == STAGE_READY && !request->fault && results_forbid(request))
+        request->fault = wire_fault(WIRE_UNMASKED);
     if (stage == STAGE_READY) {
         const struct ruling *ruling = get_ruling(request, piece, may_wait);
         if (!ruling)

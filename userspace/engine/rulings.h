@@ -10,3 +10,5 @@ bool rulings_take_ready(struct connection *connection, struct piece *piece, bool
  * from `position` on reaches the server; elsewhere we look for the next request. */
 void rulings_refuse_connection(struct connection *connection, struct piece *piece,
                                const struct wire_fault *fault, uint64_t position);
+
+void rulings_report(struct request *request, const struct decision *decision, uint64_t since_ns);

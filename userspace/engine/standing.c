@@ -3,7 +3,7 @@
 void standing_note_decision(struct standing *standing, const struct decision *decision)
 {
     if (!verdict_refuses(decision->verdict))
-        standing->allowed++;
+        standing->allowed += decision->is_call && decision->verdict != VERDICT_MASK;
     else if (decision->enforced)
         standing->refused++;
     else
@@ -19,4 +19,12 @@ bool standing_note_gap(struct standing *standing, const char *kind)
             return standing->gaps[i].count++ == 0;
     }
     return true;
+}
+
+bool standing_has_gap(const struct standing *standing, const char *kind)
+{
+    for (size_t i = 0; i < STANDING_GAPS && standing->gaps[i].kind; i++)
+        if (strcmp(standing->gaps[i].kind, kind) == 0)
+            return true;
+    return false;
 }

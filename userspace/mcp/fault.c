@@ -77,6 +77,9 @@ static const struct wire_fault faults[] = {
     [WIRE_OVERLOAD] = { "wire.overload", JSONRPC_INTERNAL_ERROR,
                         "it came with more than could be judged while the server was held",
                         "Send it again, with fewer at once." },
+    [WIRE_UNMASKED] = { "result.unmasked", JSONRPC_INTERNAL_ERROR,
+                        "this server's results cannot be masked, and on_failure is closed",
+                        "Tell the operator; sending it again will not help." },
 };
 
 const struct wire_fault *wire_fault(enum wire_fault_id id)

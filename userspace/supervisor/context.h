@@ -72,7 +72,7 @@ struct supervisor {
     char boot_id[37];
     int peek_pipe[2];
     int signal_fd;
-    bool host_has_gone; /* and may have left connections in the probes' table */
+    bool stream_has_gone; /* and may have left connections or goroutines in the probes' tables */
     bool told_to_stop;
     bool stopping; /* the engine is expected to exit */
 };

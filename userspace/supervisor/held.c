@@ -48,11 +48,13 @@ static int read_segments(const struct hold *hold, struct iovec segments[IOV_MAX]
 int held_rewrite(const struct hold *hold, size_t offset, struct text bytes)
 {
     struct iovec segments[IOV_MAX], here = { (void *)bytes.ptr, bytes.len };
+    size_t held_len = hold->buffer.len - hold->skip;
 
-    if (offset > hold->buffer.len || bytes.len > hold->buffer.len - offset)
+    if (offset > held_len || bytes.len > held_len - offset)
         return -ERANGE;
     if (bytes.len == 0)
         return 0;
+    offset += hold->skip;
     int count = read_segments(hold, segments);
     if (count < 0)
         return count;

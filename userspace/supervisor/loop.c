@@ -67,7 +67,7 @@ void loop_on_notice(void *context, const struct notice *notice)
         outbox_note_closed(supervisor, notice->stream, notice->mid_line);
         resolvers_note_closed(supervisor, notice->stream);
         store_note_closed(supervisor, notice->stream);
-        supervisor->host_has_gone |= (notice->stream & ID_HOST) != 0;
+        supervisor->stream_has_gone = true;
     }
 }
 

@@ -1,12 +1,29 @@
 #include "supervisor/mappings.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
 
 #include "base/macro.h"
 
-int mappings_open(struct mappings *mappings, pid_t tid)
+#define MAX_FILES 1024
+
+struct mapping {
+    uint64_t from, to;
+    uint64_t inode;
+    bool can_be_probed;
+    struct location location; /* of its first byte */
+};
+
+struct mappings {
+    pid_t tid;
+    FILE *file;
+    char *line;
+    size_t capacity;
+};
+
+static int mappings_open(struct mappings *mappings, pid_t tid)
 {
     char path[32];
 
@@ -15,7 +32,7 @@ int mappings_open(struct mappings *mappings, pid_t tid)
     return mappings->file ? 0 : errno == ENOENT ? -ESRCH : -errno;
 }
 
-bool mappings_next(struct mappings *mappings, struct mapping *ret)
+static bool mappings_next(struct mappings *mappings, struct mapping *ret)
 {
     char *rest; /* "from-to rwxp offset device inode ..." */
 
@@ -33,7 +50,7 @@ bool mappings_next(struct mappings *mappings, struct mapping *ret)
     return true;
 }
 
-void mappings_close(struct mappings *mappings)
+static void mappings_close(struct mappings *mappings)
 {
     fclosep(&mappings->file);
     free(mappings->line);
@@ -55,4 +72,27 @@ int mappings_locate(pid_t tid, uint64_t address, struct location *ret)
         return mapping.can_be_probed ? 0 : -ENOTSUP;
     }
     return -ESRCH;
+}
+
+int mappings_each_file(pid_t tid, int (*visit)(void *context, int fd, const char *path),
+                       void *context)
+{
+    AUTO(mappings_close) struct mappings mappings = { 0 };
+    struct mapping mapping;
+    uint64_t inodes[MAX_FILES];
+    size_t count = 0;
+
+    int r = mappings_open(&mappings, tid);
+    while (r == 0 && count < MAX_FILES && mappings_next(&mappings, &mapping)) {
+        size_t seen = 0;
+        while (seen < count && inodes[seen] != mapping.inode)
+            seen++;
+        if (!mapping.can_be_probed || seen < count)
+            continue;
+        inodes[count++] = mapping.inode;
+        /* If one that cannot be opened matters, the probes notice what gets past them. */
+        AUTO(closep) int fd = open(mapping.location.path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+        r = fd < 0 ? 0 : visit(context, fd, mapping.location.path);
+    }
+    return r;
 }

@@ -1,28 +1,20 @@
 /* The code that a process has mapped from files. */
 #pragma once
 
+#include <stdbool.h>
+#include <stdint.h>
 #include <stdio.h>
+#include <sys/types.h>
 
-#include "supervisor/probes.h"
-
-struct mapping {
-    uint64_t from, to;
-    uint64_t inode;
-    bool can_be_probed;
-    struct location location; /* of its first byte */
+/* The mapped file itself: a path could name another file by now, or in our mount namespace. */
+struct location {
+    char path[80];
+    uint64_t offset;
 };
 
-struct mappings {
-    pid_t tid;
-    FILE *file;
-    char *line;
-    size_t capacity;
-};
-
-/* -ESRCH if the thread has gone. */
-int mappings_open(struct mappings *mappings, pid_t tid);
-bool mappings_next(struct mappings *mappings, struct mapping *ret);
-void mappings_close(struct mappings *mappings);
-
-/* -ENOTSUP if no probe can be placed there. */
+/* -ENOTSUP if no probe can be placed there, and -ESRCH if the thread has gone. */
 int mappings_locate(pid_t tid, uint64_t address, struct location *ret);
+
+/* Opens each file that has code which can be probed, until `visit` fails. */
+int mappings_each_file(pid_t tid, int (*visit)(void *context, int fd, const char *path),
+                       void *context);

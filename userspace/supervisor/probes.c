@@ -6,8 +6,10 @@
 #include <sys/mman.h>
 
 #include "base/log.h"
+#include "base/table.h"
 #include "engine/slots.h"
 #include "gate.skel.h"
+#include "supervisor/uprobes.h"
 
 __attribute__((format(printf, 2, 0))) static int log_libbpf(enum libbpf_print_level level,
                                                             const char *format, va_list arguments)
@@ -72,6 +74,22 @@ static int open_maps(struct probes *probes, const int *cgroup_fds, uint32_t cgro
     return 0;
 }
 
+static struct bpf_program *program_of(const struct gate_bpf *bpf, enum uprobe which)
+{
+    struct bpf_program *programs[UPROBE_KINDS] = {
+        [UPROBE_GATE] = bpf->progs.gate,
+        [UPROBE_CONFIRM] = bpf->progs.confirm,
+        [UPROBE_SSL_ENTRY] = bpf->progs.ssl_entry,
+        [UPROBE_SSL_RETURN] = bpf->progs.ssl_return,
+        [UPROBE_GO_ENTRY] = bpf->progs.go_entry,
+        [UPROBE_GO_RETURN] = bpf->progs.go_return,
+        [UPROBE_GO_CONFIRM] = bpf->progs.go_confirm,
+        [UPROBE_WRITE] = bpf->progs.write_gate,
+        [UPROBE_GO_WRITE] = bpf->progs.go_write_gate,
+    };
+    return programs[which];
+}
+
 int probes_load(struct probes *probes, const struct gate_scope *scope, const int *cgroup_fds)
 {
     libbpf_set_print(log_libbpf);
@@ -84,6 +102,9 @@ int probes_load(struct probes *probes, const struct gate_scope *scope, const int
     bpf_program__set_autoload(probes->bpf->progs.on_io_uring_file,
                               libbpf_find_vmlinux_btf_id("io_uring_file_get", BPF_TRACE_RAW_TP) >
                                   0);
+    for (enum uprobe which = 0; which < UPROBE_KINDS && uprobes_share_links(); which++)
+        bpf_program__set_expected_attach_type(program_of(probes->bpf, which),
+                                              UPROBES_ATTACH_TYPE_MULTI);
     int r = gate_bpf__load(probes->bpf);
     if (r < 0)
         return explain_load_failure(r);
@@ -213,30 +234,16 @@ void probes_forget_site(struct probes *probes, struct site_key site)
     bpf_map_delete_elem(bpf_map__fd(probes->bpf->maps.sites), &site);
 }
 
-int probes_attach_uprobe(const struct probes *probes, enum uprobe which, uint64_t cookie, pid_t tid,
-                         const struct location *location, struct bpf_link **ret)
+int probes_program_fd(const struct probes *probes, enum uprobe which)
 {
-    struct gate_bpf *bpf = probes->bpf;
-    const struct bpf_program *programs[] = {
-        [UPROBE_GATE] = bpf->progs.gate,
-        [UPROBE_CONFIRM] = bpf->progs.confirm,
-        [UPROBE_SSL_ENTRY] = bpf->progs.ssl_entry,
-        [UPROBE_SSL_RETURN] = bpf->progs.ssl_return,
-        [UPROBE_GO_ENTRY] = bpf->progs.go_entry,
-        [UPROBE_GO_RETURN] = bpf->progs.go_return,
-        [UPROBE_GO_CONFIRM] = bpf->progs.go_confirm,
-    };
-    LIBBPF_OPTS(bpf_uprobe_opts, options, .bpf_cookie = cookie);
-    struct bpf_link *link = bpf_program__attach_uprobe_opts(programs[which], tid, location->path,
-                                                            location->offset, &options);
-
-    if (!link)
-        return -errno;
-    *ret = link;
-    return 0;
+    return bpf_program__fd(program_of(probes->bpf, which));
 }
 
-void probes_detach_uprobe(struct bpf_link *link)
+uint64_t probes_add_write_shape(const struct probes *probes, const struct write_shape *shape)
 {
-    bpf_link__destroy(link);
+    uint64_t cookie = table_hash(TABLE_KEY(*shape)) | 1;
+    int r = bpf_map_update_elem(bpf_map__fd(probes->bpf->maps.write_shapes), &cookie, shape,
+                                BPF_NOEXIST);
+
+    return r == 0 || r == -EEXIST ? cookie : 0;
 }

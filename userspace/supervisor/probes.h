@@ -7,8 +7,6 @@
 
 #include "bpf/gate.h"
 
-struct bpf_link;
-
 struct probes {
     struct gate_bpf *bpf;
     struct ring_buffer *notices;
@@ -62,15 +60,13 @@ enum uprobe {
     UPROBE_GO_ENTRY,
     UPROBE_GO_RETURN,
     UPROBE_GO_CONFIRM,
+    UPROBE_WRITE,
+    UPROBE_GO_WRITE,
+    UPROBE_KINDS,
 };
 
-/* The mapped file itself: a path could name another file by now, or in our mount namespace. */
-struct location {
-    char path[80];
-    uint64_t offset;
-};
+/* These two may be called on any thread. */
+int probes_program_fd(const struct probes *probes, enum uprobe which);
 
-/* These two are slow, and may be called on any thread. */
-int probes_attach_uprobe(const struct probes *probes, enum uprobe which, uint64_t cookie, pid_t tid,
-                         const struct location *location, struct bpf_link **ret);
-void probes_detach_uprobe(struct bpf_link *link);
+/* Returns the cookie by which a write's probe finds that shape, or 0 if there is no room. */
+uint64_t probes_add_write_shape(const struct probes *probes, const struct write_shape *shape);

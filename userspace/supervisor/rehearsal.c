@@ -12,10 +12,9 @@
 
 static int try_each_step(struct supervisor *supervisor)
 {
-    struct bpf_link *link = NULL;
-    int r = site_try(&supervisor->probes, &link);
-    if (r < 0)
-        return log_errno(r, "cannot enforce: attaching a uprobe failed");
+    int link = site_try(&supervisor->probes);
+    if (link < 0)
+        return log_errno(link, "cannot enforce: attaching a uprobe failed");
     targets_detach_later(supervisor, link);
 
     pid_t engine = supervisor->engine.pid;

@@ -32,7 +32,7 @@ static int plan(struct supervisor *supervisor, const struct link_request *reques
     if (request->plan > PLAN_DISMISS)
         return -EINVAL;
     return probes_command(&supervisor->probes, COMMAND_PLAN, request->stream, request->plan,
-                          request->settled != 0, 0)
+                          request->settled != 0, request->holds_writes != 0)
                ? 0
                : -ENOENT;
 }
@@ -87,7 +87,7 @@ static int alter(struct supervisor *supervisor, const struct link_request *reque
     if (r < 0)
         return r;
     r = held_rewrite(&hold, request->offset, (struct text){ payload, request->len });
-    if (r == -ERANGE || r == -ESRCH)
+    if (r == -ERANGE || r == -ESRCH || (r < 0 && request->may_fail))
         return r;
     outbox_post(supervisor, &hold, (struct text){ payload + request->len, request->replies_len });
     if (request->hang_up)
@@ -145,6 +145,10 @@ int requests_perform(struct supervisor *supervisor, const struct link_request *r
             return -ESRCH;
         return resolvers_ask(supervisor, request->stream, (pid_t)request->pid, payload,
                              request->restart);
+    case LINK_PROBE_WRITES:
+        if (!uses_stream(supervisor, request) || !supervisor->probes.settings->may_hold)
+            return -ESRCH;
+        return targets_probe_writes(supervisor, (pid_t)request->pid);
     default:
         return -EOPNOTSUPP;
     }

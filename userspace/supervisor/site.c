@@ -7,6 +7,7 @@
 #include "supervisor/instruction.h"
 #include "supervisor/mappings.h"
 #include "supervisor/tls_probes.h"
+#include "supervisor/write_probes.h"
 
 /* From the file, since the process's memory may have somebody's breakpoint in it. */
 static int find_successors(pid_t tid, uint64_t address, struct successors *ret)
@@ -24,28 +25,26 @@ static int find_successors(pid_t tid, uint64_t address, struct successors *ret)
     return instruction_successors((struct text){ code, len }, address, ret);
 }
 
-int site_add_probe(const struct probes *probes, struct site *site, enum uprobe which,
-                   uint64_t cookie, const struct location *location)
+int site_add_probes(struct site *site, enum uprobe which, const struct uprobes *uprobes,
+                    const char *path)
 {
-    if (site->link_count == SITE_MAX_LINKS)
-        return -E2BIG;
-    int r = probes_attach_uprobe(probes, which, cookie, site->tid, location,
-                                 &site->links[site->link_count]);
-    if (r == 0)
-        site->link_count++;
-    return r;
+    return uprobes_attach(uprobes, probes_program_fd(site->probes, which), site->tid, path,
+                          &site->links);
 }
 
-static int attach(const struct probes *probes, struct site *site, enum uprobe which,
-                  uint64_t address)
+static int attach(struct site *site, enum uprobe which, uint64_t address)
 {
     struct location location = { 0 };
 
     int r = mappings_locate(site->tid, address, &location);
-    return r < 0 ? r : site_add_probe(probes, site, which, 0, &location);
+    if (r < 0)
+        return r;
+    return site_add_probes(site, which,
+                           &(struct uprobes){ .offsets = { location.offset }, .count = 1 },
+                           location.path);
 }
 
-static int attach_after_read(const struct probes *probes, struct site *site)
+static int attach_after_read(struct site *site)
 {
     struct successors next = { 0 };
 
@@ -58,23 +57,25 @@ static int attach_after_read(const struct probes *probes, struct site *site)
 
     /* The gate goes last: no thread may park before the probe that backs it up is there. */
     for (size_t i = 0; r == 0 && i < next.count; i++)
-        r = attach(probes, site, UPROBE_CONFIRM, next.addresses[i]);
+        r = attach(site, UPROBE_CONFIRM, next.addresses[i]);
     if (r == 0 && !site->has_gate)
-        r = attach(probes, site, UPROBE_GATE, site->address);
+        r = attach(site, UPROBE_GATE, site->address);
     return r;
 }
 
-int site_attach(const struct probes *probes, struct site *site)
+int site_attach(struct site *site)
 {
     switch (site->kind) {
     case CONTACT_READ:
-        return attach_after_read(probes, site);
+        return attach_after_read(site);
     case CONTACT_CALLER:
-        return attach(probes, site, UPROBE_CONFIRM, site->caller);
+        return attach(site, UPROBE_CONFIRM, site->caller);
     case CONTACT_GO_CALLER:
-        return attach(probes, site, UPROBE_GO_CONFIRM, site->caller);
+        return attach(site, UPROBE_GO_CONFIRM, site->caller);
+    case CONTACT_WRITES:
+        return write_probes_attach(site);
     default:
-        return tls_probes_attach(probes, site);
+        return tls_probes_attach(site);
     }
 }
 
@@ -83,12 +84,10 @@ static int never_called(int number)
     return number + 1;
 }
 
-int site_try(const struct probes *probes, struct bpf_link **ret)
+int site_try(const struct probes *probes)
 {
-    struct site site = { .tid = getpid() };
-    int r = attach(probes, &site, UPROBE_CONFIRM, (uintptr_t)never_called);
+    struct site site = { .probes = probes, .tid = getpid() };
+    int r = attach(&site, UPROBE_CONFIRM, (uintptr_t)never_called);
 
-    if (r == 0)
-        *ret = site.links[0];
-    return r;
+    return r < 0 ? r : site.links.fds[0];
 }

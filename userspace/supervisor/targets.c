@@ -41,7 +41,7 @@ struct target {
 
 struct detachment {
     struct job job;
-    struct bpf_link *link;
+    int link;
 };
 
 static struct target *find(struct supervisor *supervisor, pid_t pid)
@@ -51,7 +51,7 @@ static struct target *find(struct supervisor *supervisor, pid_t pid)
 
 static void detach(struct job *job)
 {
-    probes_detach_uprobe(((struct detachment *)job)->link);
+    close(((struct detachment *)job)->link);
 }
 
 static void free_job(struct job *job)
@@ -59,12 +59,12 @@ static void free_job(struct job *job)
     free(job);
 }
 
-void targets_detach_later(struct supervisor *supervisor, struct bpf_link *link)
+void targets_detach_later(struct supervisor *supervisor, int link)
 {
     struct detachment *detachment = malloc(sizeof(*detachment));
 
     if (!detachment) {
-        probes_detach_uprobe(link);
+        close(link);
         return;
     }
     *detachment = (struct detachment){ { .run = detach, .finish = free_job }, link };
@@ -78,8 +78,8 @@ static void free_contact(struct contact *contact)
 
     probes_forget_site(probes, (struct site_key){ contact->image, site->address });
     probes_forget_site(probes, (struct site_key){ contact->image, site->caller });
-    while (site->link_count)
-        targets_detach_later(contact->supervisor, site->links[--site->link_count]);
+    while (site->links.count)
+        targets_detach_later(contact->supervisor, site->links.fds[--site->links.count]);
     free(contact);
 }
 
@@ -163,7 +163,7 @@ int targets_pidfd(struct supervisor *supervisor, pid_t pid)
 static void run_contact(struct job *job)
 {
     struct contact *contact = (struct contact *)job;
-    contact->error = site_attach(&contact->supervisor->probes, &contact->site);
+    contact->error = site_attach(&contact->site);
 }
 
 static bool is_about_tls(enum contact_kind kind)
@@ -212,6 +212,8 @@ static void finish_contact(struct job *job)
         free_contact(contact);
         return;
     }
+    if (contact->site.kind == CONTACT_WRITES)
+        return;
     if (is_about_tls(contact->site.kind)) {
         publish_tls(&contact->supervisor->probes, contact);
         return;
@@ -232,8 +234,8 @@ static bool is_provided_for(struct probes *probes, const struct target *target,
 
     /* Contacts about TLS have neither address. */
     for (struct contact *contact = target->contacts; contact; contact = contact->next) {
-        if (contact->pending && contact->site.address == notice->address &&
-            contact->site.caller == notice->caller) {
+        if (contact->pending && contact->site.kind != CONTACT_WRITES &&
+            contact->site.address == notice->address && contact->site.caller == notice->caller) {
             contact->stops |= notice->stopped;
             contact->wanted |= notice->contact == CONTACT_TLS;
             return true;
@@ -245,6 +247,36 @@ static bool is_provided_for(struct probes *probes, const struct target *target,
         return probes_site_flags(probes, (struct site_key){ notice->image, notice->caller }) &
                (SITE_CONFIRM | SITE_UNPROBED);
     return flags & (SITE_GATE | SITE_UNPROBED);
+}
+
+static bool begin_contact(struct supervisor *supervisor, struct target *target,
+                          const struct notice *notice, bool has_gate)
+{
+    struct contact *contact =
+        target->contact_count < MAX_CONTACTS ? malloc(sizeof(*contact)) : NULL;
+    if (!contact)
+        return false;
+    *contact = (struct contact){
+        .job = { .run = run_contact, .finish = finish_contact },
+        .supervisor = supervisor,
+        .next = target->contacts,
+        .pid = target->pid,
+        .image = notice->image,
+        .site = { .probes = &supervisor->probes,
+                  .kind = notice->contact,
+                  .tid = (pid_t)notice->tid,
+                  .address = notice->address,
+                  .caller = notice->caller,
+                  .has_gate = has_gate },
+        .since_ns = monotonic_ns(),
+        .pending = true,
+        .stops = notice->stopped,
+    };
+    target->contacts = contact;
+    target->contact_count++;
+    supervisor->pending_contacts++;
+    worker_submit(supervisor->attacher, &contact->job);
+    return true;
 }
 
 void targets_note_contact(struct supervisor *supervisor, const struct notice *notice)
@@ -271,29 +303,27 @@ void targets_note_contact(struct supervisor *supervisor, const struct notice *no
         return;
 
     /* With no room, the thread goes on, and the probes count its read as escaped. */
-    struct contact *contact =
-        target->contact_count < MAX_CONTACTS ? malloc(sizeof(*contact)) : NULL;
-    if (!contact)
-        return;
-    *contact = (struct contact){
-        .job = { .run = run_contact, .finish = finish_contact },
-        .supervisor = supervisor,
-        .next = target->contacts,
-        .pid = pid,
-        .image = notice->image,
-        .site = { .kind = notice->contact,
-                  .tid = (pid_t)notice->tid,
-                  .address = notice->address,
-                  .caller = notice->caller,
-                  .has_gate = flags & SITE_GATE },
-        .since_ns = monotonic_ns(),
-        .pending = true,
-        .stops = notice->stopped,
-    };
-    target->contacts = contact;
-    target->contact_count++;
-    supervisor->pending_contacts++;
-    worker_submit(supervisor->attacher, &contact->job);
+    begin_contact(supervisor, target, notice, flags & SITE_GATE);
+}
+
+int targets_probe_writes(struct supervisor *supervisor, pid_t pid)
+{
+    struct process process;
+
+    int r = probes_get_process(&supervisor->probes, pid, &process);
+    if (r == 0)
+        r = targets_adopt(supervisor, pid);
+    if (r < 0)
+        return r;
+    targets_note_exec(supervisor, pid, process.image);
+    probes_command(&supervisor->probes, COMMAND_TRACK, pid, 0, 0, 0);
+
+    struct target *target = find(supervisor, pid);
+    for (const struct contact *contact = target->contacts; contact; contact = contact->next)
+        if (contact->site.kind == CONTACT_WRITES)
+            return contact->pending ? -EAGAIN : contact->error;
+    struct notice request = { .contact = CONTACT_WRITES, .image = process.image, .tid = pid };
+    return begin_contact(supervisor, target, &request, false) ? -EAGAIN : -ENOSPC;
 }
 
 void targets_note_exec(struct supervisor *supervisor, pid_t pid, uint64_t image)
@@ -380,9 +410,9 @@ void targets_sweep(struct supervisor *supervisor)
         if (deadline_ns < now_ns || SLOT_STATE(word) == SLOT_ANSWERED)
             targets_resume(supervisor, (pid_t)hold->pid);
     }
-    if (supervisor->host_has_gone || probes->board->losses[LOSS_NOTICE])
+    if (supervisor->stream_has_gone || probes->board->losses[LOSS_NOTICE])
         probes_command(&supervisor->probes, COMMAND_SWEEP, 0, 0, 0, 0);
-    supervisor->host_has_gone = false;
+    supervisor->stream_has_gone = false;
     if (probes->board->losses[LOSS_NOTICE])
         TABLE_EACH(entry, &supervisor->targets)
             if (has_exited(entry->value))

@@ -14,6 +14,9 @@ void targets_note_mirror(struct supervisor *supervisor, pid_t pid);
 void targets_note_exec(struct supervisor *supervisor, pid_t pid, uint64_t image);
 void targets_note_exit(struct supervisor *supervisor, pid_t pid);
 
+/* 0 once the process can be held before it writes, and -EAGAIN while that is being seen to. */
+int targets_probe_writes(struct supervisor *supervisor, pid_t pid);
+
 /* Takes effect in targets_flush(), and not before the process's first contacts have probes. */
 void targets_resume(struct supervisor *supervisor, pid_t pid);
 void targets_flush(struct supervisor *supervisor);
@@ -21,7 +24,7 @@ void targets_flush(struct supervisor *supervisor);
 /* Continues parked processes that nobody else will, and forgets dead ones. */
 void targets_sweep(struct supervisor *supervisor);
 
-void targets_detach_later(struct supervisor *supervisor, struct bpf_link *link);
+void targets_detach_later(struct supervisor *supervisor, int link);
 
 /* Continues every target and lets go of it. Disarm the probes first. */
 void targets_free(struct supervisor *supervisor);

@@ -1,13 +1,9 @@
 #include "supervisor/tls_probes.h"
 
 #include <errno.h>
-#include <fcntl.h>
 
-#include "base/macro.h"
 #include "supervisor/mappings.h"
 #include "supervisor/tls_library.h"
-
-#define MAX_FILES 1024
 
 static const unsigned hooks[TLS_FUNCTIONS] = {
     [TLS_SSL_READ] = HOOK_READ,
@@ -26,62 +22,47 @@ static const unsigned hooks[TLS_FUNCTIONS] = {
     [TLS_GO_HELLO_13] = HOOK_HELLO,
 };
 
-static int attach_function(const struct probes *probes, struct site *site, struct location location,
-                           const struct tls_library *library, enum tls_function_id id)
+/* Entries go first, since a return that follows none counts as a read that was missed. */
+static int attach_functions(struct site *site, const char *path, const struct tls_library *library,
+                            bool is_go)
 {
-    const struct tls_function *function = &library->functions[id];
-    uint64_t cookie = HOOK_COOKIE(hooks[id], library->server_flag_offset);
-    bool is_go = id >= TLS_GO_READ;
+    struct uprobes entries = { 0 }, returns = { 0 };
     int r = 0;
 
-    location.offset = function->entry;
-    if (id != TLS_GO_READ)
-        r = site_add_probe(probes, site, is_go ? UPROBE_GO_ENTRY : UPROBE_SSL_ENTRY, cookie,
-                           &location);
-    for (size_t i = 0; r == 0 && i < function->return_count; i++) {
-        location.offset = function->returns[i];
-        r = site_add_probe(probes, site, is_go ? UPROBE_GO_RETURN : UPROBE_SSL_RETURN, cookie,
-                           &location);
-    }
-    site->has_witness |= hooks[id] & HOOK_HELLO;
-    return r;
-}
-
-static int attach_file(const struct probes *probes, struct site *site,
-                       const struct location *location)
-{
-    AUTO(closep) int fd = open(location->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    struct tls_library library;
-
-    /* A file that cannot be read is seldom the library, and if it is, no witness will come. */
-    int r = fd < 0 ? -ENOENT : tls_library_read(fd, &library, &site->why);
-    if (r < 0)
-        return -ENOENT;
-    /* Reads go last, so that a request that is seen has its response seen too. */
-    for (int id = TLS_FUNCTIONS - 1; r == 0 && id >= 0; id--)
-        if (library.functions[id].entry)
-            r = attach_function(probes, site, *location, &library, id);
-    return r;
-}
-
-int tls_probes_attach(const struct probes *probes, struct site *site)
-{
-    AUTO(mappings_close) struct mappings mappings = { 0 };
-    struct mapping mapping;
-    uint64_t inodes[MAX_FILES];
-    size_t count = 0;
-
-    int r = mappings_open(&mappings, site->tid);
-    while (r == 0 && count < MAX_FILES && mappings_next(&mappings, &mapping)) {
-        size_t seen = 0;
-        while (seen < count && inodes[seen] != mapping.inode)
-            seen++;
-        if (!mapping.can_be_probed || seen < count)
+    for (enum tls_function_id id = 0; r == 0 && id < TLS_FUNCTIONS; id++) {
+        const struct tls_function *function = &library->functions[id];
+        uint64_t cookie = HOOK_COOKIE(hooks[id], library->server_flag_offset);
+        if (!function->entry || is_go != (id >= TLS_GO_READ))
             continue;
-        inodes[count++] = mapping.inode;
-        r = attach_file(probes, site, &mapping.location);
-        if (r == -ENOENT)
-            r = 0;
+        site->has_witness |= hooks[id] & HOOK_HELLO;
+        if (id != TLS_GO_READ)
+            r = uprobes_add(&entries, function->entry, cookie);
+        for (size_t i = 0; r == 0 && i < function->return_count; i++)
+            r = uprobes_add(&returns, function->returns[i], cookie);
     }
-    return r == 0 && site->link_count == 0 ? -ENOENT : r;
+    if (r == 0)
+        r = site_add_probes(site, is_go ? UPROBE_GO_ENTRY : UPROBE_SSL_ENTRY, &entries, path);
+    return r < 0 ? r
+                 : site_add_probes(site, is_go ? UPROBE_GO_RETURN : UPROBE_SSL_RETURN, &returns,
+                                   path);
+}
+
+static int attach_file(void *context, int fd, const char *path)
+{
+    struct site *site = context;
+    struct tls_library library;
+    const char *why = NULL;
+
+    if (tls_library_read(fd, &library, &why) < 0) {
+        site->why = why ? why : site->why;
+        return 0;
+    }
+    int r = attach_functions(site, path, &library, false);
+    return r < 0 ? r : attach_functions(site, path, &library, true);
+}
+
+int tls_probes_attach(struct site *site)
+{
+    int r = mappings_each_file(site->tid, attach_file, site);
+    return r == 0 && site->links.count == 0 ? -ENOENT : r;
 }

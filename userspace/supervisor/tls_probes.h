@@ -4,4 +4,4 @@
 #include "supervisor/site.h"
 
 /* -ENOENT if it has none that we know. */
-int tls_probes_attach(const struct probes *probes, struct site *site);
+int tls_probes_attach(struct site *site);

@@ -98,6 +98,7 @@ static int add_site(struct finder *finder, uint64_t gate, uint64_t confirm,
     finder->found.sites[finder->found.count++] = (struct write_site){
         .gate = elf_file_offset(finder->code.file, gate, PF_X),
         .confirm = elf_file_offset(finder->code.file, confirm, PF_X),
+        .is_go = range_has(finder->go_text, gate),
         .number = describe(values[0]),
         .arguments = { describe(values[1]), describe(values[2]), describe(values[3]) },
     };

@@ -25,6 +25,7 @@ struct write_site {
     /* If this has a register, other system calls may pass here too. */
     struct write_value number;
     struct write_value arguments[3];
+    bool is_go; /* so it is a goroutine that goes from gate to confirm, and not a thread */
 };
 
 struct write_sites {

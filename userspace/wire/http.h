@@ -22,6 +22,8 @@ struct http_handler {
     void (*response)(void *context, void *exchange, const struct http_head *head);
     void (*response_data)(void *context, void *exchange, struct text bytes, uint64_t offset);
     void (*response_end)(void *context, void *exchange);
+    /* As stray_data. May be NULL. */
+    void (*stray_response)(void *context, struct text bytes, uint64_t offset);
 
     /* The last call for an exchange, and always made: both sides have ended, it was reset, or it
      * can be followed no further. A response may end before its request does. */

@@ -1,0 +1,116 @@
+#include "engine/stdout_results.h"
+
+#include <errno.h>
+
+#include "engine/channel.h"
+
+struct output {
+    struct channel *channel;
+    uint64_t time_ns;
+};
+
+static void report_unmasked(struct channel *channel, const char *reason)
+{
+    if (standing_has_gap(&channel->standing, GAP_UNMASKED))
+        standing_note_gap(&channel->standing, GAP_UNMASKED);
+    else
+        channel_report_gap(channel, GAP_UNMASKED, reason, 0);
+}
+
+bool stdout_results_prepare(struct channel *channel, struct piece *piece, bool may_wait)
+{
+    struct stdout_results *results = &channel->results;
+
+    if (!piece_is_held(piece) || !policy_server_holds_results(channel->entry) ||
+        !channel_is_gated(channel))
+        return true;
+    if (!write_guard_raise(&results->guard, &channel->feed, piece, may_wait))
+        return false;
+    if (!write_guard_is_up(&results->guard)) {
+        report_unmasked(channel, "no probe can be placed where this server writes");
+    } else if (!results->holding) {
+        results->holding = true;
+        channel_send_plan(channel);
+    }
+    return true;
+}
+
+bool stdout_results_forbid_calls(const struct channel *channel)
+{
+    const struct write_guard *guard = &channel->results.guard;
+
+    return guard->pid && guard->state < 0 && policy_server_holds_results(channel->entry) &&
+           policy_server_fails_closed(channel->entry);
+}
+
+static void report(void *context, const struct decision *decision)
+{
+    const struct output *output = context;
+    channel_report_decision(output->channel, decision, output->time_ns, false);
+}
+
+static struct sifting sifting_for(struct output *output, bool held)
+{
+    struct channel *channel = output->channel;
+
+    return (struct sifting){
+        .engine = channel->feed.engine,
+        .request = { .server = channel->entry, .session = &channel->session, .not_held = !held },
+        .syntax = MASK_SYNTAX_LINES,
+        .report = report,
+        .context = output,
+    };
+}
+
+void stdout_results_take_offer(struct channel *channel, struct piece *piece)
+{
+    struct engine *engine = channel->feed.engine;
+    struct output output = { channel, piece->event.time_ns };
+    bool held = piece_is_held(piece) && policy_server_holds_results(channel->entry);
+    bool closed = policy_server_fails_closed(channel->entry);
+    struct sifting sifting = sifting_for(&output, held);
+    char *bytes = piece_edit(engine, piece);
+
+    int r =
+        bytes ? sieve_pass(&channel->results.sieve, &sifting, bytes, piece->bytes.len) : -ENOMEM;
+    const struct mask_change *change = &sifting.change;
+    if (held && r < 0 && closed)
+        link_alter(&engine->setup.link, piece->event.ticket, &(struct alteration){ .kill = true });
+    else if (held && r == 0 && change->end)
+        r = sieve_write_back(engine, piece->event.ticket, change->start,
+                             (struct text){ bytes + change->start, change->end - change->start },
+                             closed);
+    piece_release(&channel->feed, piece);
+    if (r < 0)
+        report_unmasked(channel, "a write could not be masked in time, or in the server's memory");
+    sifting_finish(&sifting, r >= 0);
+}
+
+/* Some other process has the server's stdout, or it writes in a way that has no probe. */
+static void note_unoffered(struct channel *channel, pid_t writer)
+{
+    report_unmasked(channel, "a write to stdout passed no probe");
+    if (link_probe_writes(&channel->feed.engine->setup.link, channel->feed.id, writer) != -EAGAIN &&
+        policy_server_fails_closed(channel->entry))
+        channel->results.guard.state = -ENOENT;
+}
+
+void stdout_results_take_write(struct channel *channel, const struct event *event,
+                               struct text bytes)
+{
+    struct buf *copy = &channel->feed.engine->scratch;
+    struct output output = { channel, event->time_ns };
+
+    if (!policy_server_result_rules(channel->entry) ||
+        (channel->results.holding && !(event->flags & EVENT_UNOFFERED)))
+        return;
+    if (channel->results.holding && event->offset == 0)
+        note_unoffered(channel, (pid_t)event->pid);
+
+    struct sifting sifting = sifting_for(&output, false);
+    buf_clear(copy);
+    buf_add_text(copy, bytes);
+    if (!copy->failed)
+        sieve_pass(&channel->results.sieve, &sifting, copy->ptr, copy->len);
+    sifting_finish(&sifting, false);
+}
