@@ -122,7 +122,7 @@ void listener_save(struct listener *listener, uint32_t host)
 {
     AUTO(buf_free) struct buf saved = { 0 };
 
-    conversation_save(listener->latest_lender->session.conversation, &saved);
+    visit_save(listener->latest_lender, &saved);
     if (saved.failed || link_save(&listener->engine->setup.link, host, buf_text(&saved)) == -EFBIG)
         listener_report_gap(listener, "state.too_large",
                             "this server's contracts will not survive a restart", true);

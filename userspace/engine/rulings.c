@@ -1,5 +1,7 @@
 #include "engine/rulings.h"
 
+#define GZIP_OVERHEAD 23 /* of a stream that stores its bytes as they are */
+
 void rulings_report(struct request *request, const struct decision *decision, uint64_t since_ns)
 {
     struct connection *connection = request->connection;
@@ -56,6 +58,9 @@ static const struct ruling *ask_judge(struct request *request, const struct piec
         .not_held = !piece_is_held(piece),
         .unproven = request->body_len && !(request->addressed && connection_is_gated(connection)),
         .http = &request->context,
+        .room = body->encoded && request->value_end > GZIP_OVERHEAD
+                    ? request->value_end - GZIP_OVERHEAD
+                    : 0,
         .fault = request->fault,
     };
 

@@ -139,21 +139,15 @@ void visit_note_issued(struct visit *visit)
     touch(visit, true);
 }
 
-static void lend_to_all(struct visit *visit)
-{
-    visit->users++;
-    visit_put(visit->listener->latest_lender);
-    visit->listener->latest_lender = visit;
-}
-
 void visit_note_list(struct visit *visit, size_t len)
 {
     struct visits *visits = &visit->listener->engine->visits;
     struct table *lenders = &visit->listener->lenders;
     struct text credential = TABLE_KEY(visit->session.party.remote.credential);
 
-    lend_to_all(visit);
-    visit->users++;
+    visit->users += 2;
+    visit_put(visit->listener->latest_lender);
+    visit->listener->latest_lender = visit;
     visit_put(table_remove(lenders, credential));
     if (lenders->count == MAX_LENDERS)
         visit_put(table_remove(lenders, (struct text){ lenders->first->key, credential.len }));
@@ -179,6 +173,35 @@ void visit_choose_lender(const struct visit *visit, struct judge_request *reques
     request->lender = lender && lender != visit ? &lender->session : NULL;
 }
 
+void visit_save(const struct visit *visit, struct buf *out)
+{
+    const struct remote *remote = &visit->session.party.remote;
+
+    conversation_save(visit->session.conversation, out);
+    if (out->failed)
+        return;
+    buf_truncate(out, out->len - 1);
+    buf_add_string(out, ",\"shown_to\":\"");
+    for (size_t i = 0; i < sizeof(remote->credential); i++)
+        buf_printf(out, "%02x", remote->credential[i]);
+    buf_add_string(out, "\"}");
+}
+
+static void restore_credential(struct remote *remote, struct text saved)
+{
+    AUTO(json_doc_free) struct json_doc doc = { 0 };
+    struct json_failure failure;
+    const struct json_node *hex =
+        json_member(json_scan(&doc, saved, JSON_MAX_DEPTH, &failure), "shown_to");
+
+    snprintf(remote->name, sizeof(remote->name), "an earlier client");
+    if (!json_is(hex, JSON_KIND_STRING) || hex->len != 2 * sizeof(remote->credential) + 2)
+        return;
+    for (size_t i = 0; i < sizeof(remote->credential); i++)
+        remote->credential[i] =
+            strtoul((char[]){ hex->start[1 + 2 * i], hex->start[2 + 2 * i], 0 }, NULL, 16);
+}
+
 int visit_restore(struct listener *listener, struct text saved, struct buf *why)
 {
     struct visit *visit = create(listener);
@@ -187,8 +210,9 @@ int visit_restore(struct listener *listener, struct text saved, struct buf *why)
         return -ENOMEM;
     }
     int r = conversation_restore(visit->session.conversation, saved, why);
+    restore_credential(&visit->session.party.remote, saved);
     if (r == 0)
-        lend_to_all(visit);
+        visit_note_list(visit, saved.len);
     visit_put(visit);
     return r;
 }

@@ -44,7 +44,10 @@ void visit_end(struct visit *visit);
 void visit_note_list(struct visit *visit, size_t len);
 void visit_choose_lender(const struct visit *visit, struct judge_request *request);
 
-/* Makes a lender of what conversation_save() gave. */
+/* As conversation_save(), with the digest of the credential that the tools were shown to. */
+void visit_save(const struct visit *visit, struct buf *out);
+
+/* Makes a lender of that. */
 int visit_restore(struct listener *listener, struct text saved, struct buf *why);
 
 struct report_source visit_source(const struct visit *visit);

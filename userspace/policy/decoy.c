@@ -246,7 +246,8 @@ static bool try_shape(struct draft draft, size_t least_room, char *message, size
     AUTO(buf_free) struct buf bytes = draft.bytes;
     if (bytes.failed || !draft.text_offset || bytes.len + least_room > len)
         return false;
-    word_refusal(&text, draft.decoy, MIN(len - bytes.len, MCP_MAX_NAME), false);
+    size_t most = draft.decoy->room ? MAX(draft.decoy->room, bytes.len + least_room) : len;
+    word_refusal(&text, draft.decoy, MIN(MIN(most, len) - bytes.len, MCP_MAX_NAME), false);
     buf_add(&whole, bytes.ptr, draft.text_offset);
     buf_add_text(&whole, buf_text(&text));
     buf_add_text(&whole, text_skip(buf_text(&bytes), draft.text_offset));

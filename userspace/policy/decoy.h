@@ -12,6 +12,7 @@ struct decoy {
     struct text mend;
     const struct http_head *head;
     size_t fixed; /* leading bytes that must stay */
+    size_t room;  /* as in struct judge_request */
 };
 
 /* Overwrites `message`, a copy of the request. False, with nothing changed, if no decoy fits. */

@@ -24,6 +24,8 @@ struct judge_request {
      * request that it answers with an error, and there is no `reply`. A frame of length 0 stands
      * for a request with no message, such as a GET, of which only the head is judged. */
     const struct http_request *http;
+    /* Unless 0, what a replacement should keep to, padding aside: it is to be compressed. */
+    size_t room;
     /* The transport could not read it: refuse it for that, whatever `unproven` says. The frame has
      * what could be made out, which may be nothing, and there is no replacement. */
     const struct wire_fault *fault;

@@ -25,6 +25,7 @@ static bool put_decoy(struct judge *judge, size_t index, char *message, size_t l
         .decision = &judge->decisions[index],
         .mend = judge->members[index].mend,
         .head = judge->request->http->head,
+        .room = judge->request->room,
         .fixed = fixed,
     };
     return decoy_write(&decoy, message, len);

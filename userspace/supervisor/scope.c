@@ -126,12 +126,11 @@ static int open_stream(struct supervisor *supervisor, struct named_stream *named
     if (in < 0 && errno != EBADF)
         return log_errno(-errno, "cannot reach the stdin of process %d", pid);
     if (in < 0 || fstat(in, &status) < 0 || S_ISCHR(status.st_mode)) {
-        log_warning("the stdin of process %d is %s, which is never gated; connections that it "
-                    "accepts will be, and servers that it starts on pipes",
-                    pid,
-                    in < 0       ? "closed"
-                    : isatty(in) ? "a terminal"
-                                 : "a device");
+        /* A server that listens usually has /dev/null there. */
+        if (in >= 0 && isatty(in))
+            log_warning("the stdin of process %d is a terminal, which is never gated; connections "
+                        "that it accepts will be, and servers that it starts on pipes",
+                        pid);
         return 0;
     }
     party_find_caller(&named->party, named->root.parent_pid, status.st_ino);

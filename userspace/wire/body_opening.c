@@ -143,6 +143,10 @@ static enum opening_kind in_space(struct opening *opening, char byte)
 {
     uint8_t code = byte;
 
+    /* No character has as many, but the header of a gRPC message does. */
+    opening->zeroes = code ? 0 : opening->zeroes + 1;
+    if (opening->zeroes == 4)
+        return OPENING_OTHER;
     if (code == 0x00 || code == 0xfe || code == 0xff) {
         opening->wide = true;
         return OPENING_UNDECIDED;

@@ -16,6 +16,7 @@ struct opening {
     enum body_charset charset;
     bool json_expected; /* by its label, or for want of one */
     bool form_as_json;  /* labelled as both */
+    uint8_t zeroes;     /* in a row */
     bool wide;          /* it has had bytes that only UTF-16 or UTF-32 would explain */
     uint8_t part;
     uint8_t word_len;

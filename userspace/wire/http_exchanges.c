@@ -122,6 +122,8 @@ void http_exchange_response_data(struct http_exchanges *all, uint64_t id, struct
 
     if (hears_response(exchange))
         all->handler->response_data(all->context, exchange->handle, bytes, offset);
+    else if (!exchange && all->handler->stray_response)
+        all->handler->stray_response(all->context, bytes, offset);
 }
 
 void http_exchange_end_response(struct http_exchanges *all, uint64_t id)
