@@ -289,7 +289,7 @@ bool decoy_write(const struct decoy *decoy, char *message, size_t len)
     /* Where an unknown method is quoted too, it is better than a name with half a rule. */
     size_t least_room = strlen(MARK) + (draft.version.len ? 1 + strlen(decoy->decision->rule) : 0);
 
-    if (draft.shape && try_shape(draft, least_room, message, len))
+    if (draft.shape && !decoy->nameless && try_shape(draft, least_room, message, len))
         return true;
     draft.shape = &unknown_method;
     if (draft.version.len && try_shape(draft, strlen(MARK), message, len))

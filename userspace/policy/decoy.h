@@ -11,8 +11,9 @@ struct decoy {
     const struct decision *decision; /* has the id */
     struct text mend;
     const struct http_head *head;
-    size_t fixed; /* leading bytes that must stay */
-    size_t room;  /* as in struct judge_request */
+    size_t fixed;  /* leading bytes that must stay */
+    bool nameless; /* it must be an unknown method */
+    size_t room;   /* as in struct judge_request */
 };
 
 /* Overwrites `message`, a copy of the request. False, with nothing changed, if no decoy fits. */

@@ -8,10 +8,16 @@
 #define HTTP_PORT 80
 #define HTTPS_PORT 443
 
+enum decoy_kind {
+    DECOY_NAME = 1,
+    DECOY_METHOD,
+};
+
 struct head_rules {
     struct site_list origins;
     struct site_list hosts;
     struct setting rebinding; /* an enum permission */
+    struct setting decoy;     /* an enum decoy_kind */
     const struct header_rule *headers;
     const char *preset;
 };
@@ -34,6 +40,12 @@ static int read_rebinding(const struct field *field, void *rules)
     return field_read_word(field, words, &((struct head_rules *)rules)->rebinding);
 }
 
+static int read_decoy(const struct field *field, void *rules)
+{
+    static const char *const words[] = { "name", "method", NULL };
+    return field_read_word(field, words, &((struct head_rules *)rules)->decoy);
+}
+
 static int read_headers(const struct field *field, void *rules)
 {
     return header_rules_read(field, &((struct head_rules *)rules)->headers);
@@ -41,11 +53,9 @@ static int read_headers(const struct field *field, void *rules)
 
 int read_http(const struct field *field, void *target)
 {
-    static const struct key keys[] = { { "origins", read_origins },
-                                       { "hosts", read_hosts },
-                                       { "rebinding", read_rebinding },
-                                       { "headers", read_headers },
-                                       { 0 } };
+    static const struct key keys[] = { { "origins", read_origins },     { "hosts", read_hosts },
+                                       { "rebinding", read_rebinding }, { "headers", read_headers },
+                                       { "decoy", read_decoy },         { 0 } };
     struct policy_server *server = target;
     struct head_rules *rules = arena_alloc(field->arena, 1, sizeof(*rules));
 
@@ -187,4 +197,14 @@ void head_rules_check(struct call *call)
         if (layer->http)
             header_rules_check(layer->http->headers, call);
     agreement_check(call);
+}
+
+bool head_rules_forbid_named_decoys(const struct policy *policy, const struct policy_server *server)
+{
+    const struct policy_server *layer;
+
+    for (size_t i = 0; (layer = http_layer(policy, server, i)); i++)
+        if (layer->http && layer->http->decoy.value)
+            return layer->http->decoy.value == DECOY_METHOD;
+    return false;
 }

@@ -8,3 +8,7 @@ int read_http(const struct field *field, void *target);
 
 /* Does nothing on stdio. For a message that is no call, the target has no name. */
 void head_rules_check(struct call *call);
+
+/* `decoy: method`, for a server that would run a tool whatever its name. */
+bool head_rules_forbid_named_decoys(const struct policy *policy,
+                                    const struct policy_server *server);

@@ -1,6 +1,7 @@
 #include "policy/replace.h"
 
 #include "policy/decoy.h"
+#include "policy/head_rules.h"
 #include "policy/rewrite.h"
 
 char *replace_editable_frame(struct judge *judge)
@@ -25,6 +26,7 @@ static bool put_decoy(struct judge *judge, size_t index, char *message, size_t l
         .decision = &judge->decisions[index],
         .mend = judge->members[index].mend,
         .head = judge->request->http->head,
+        .nameless = head_rules_forbid_named_decoys(judge->policy, judge->request->server),
         .room = judge->request->room,
         .fixed = fixed,
     };

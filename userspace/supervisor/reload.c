@@ -10,6 +10,14 @@
 #include "supervisor/scope.h"
 #include "supervisor/spawn.h"
 
+static bool has_closed_entry(const struct policy *policy)
+{
+    for (size_t i = 0; i < policy_server_count(policy); i++)
+        if (policy_server_fails_closed(policy_server_at(policy, i)))
+            return true;
+    return false;
+}
+
 static int load(const struct supervisor *supervisor, struct policy_files *files,
                 enum override override, struct policy **ret)
 {
@@ -21,6 +29,9 @@ static int load(const struct supervisor *supervisor, struct policy_files *files,
     if (r == 0 && policy_asks_approval(*ret) && !supervisor->options->state_path)
         log_warning("some calls need approval, but 'callgate approve' cannot reach a gate that has "
                     "no --state");
+    if (r == 0 && has_closed_entry(*ret))
+        log_warning("on_failure: closed stops what callgate cannot read or mask, but calls still "
+                    "pass unjudged while callgate itself is down or hung");
     return r;
 }
 
