@@ -118,7 +118,8 @@ def test_without_roots_only_denied_paths_are_refused(tmp_path):
 def test_the_reference_has_every_preset_and_owasp_item(tmp_path):
     page = (ROOT / "docs/presets.md").read_text()
     names = {path.stem for path in (ROOT / "presets").glob("*.yaml")}
-    assert names == {*CASES, "read-only"} and all(f"| `{name}` |" in page for name in names)
+    assert names == {*CASES, "read-only", "redact"}
+    assert all(f"| `{name}` |" in page for name in names)
     items = [f"{prefix}{number:02}" for prefix in ("MCP", "ASI") for number in range(1, 11)]
     assert re.findall(r"^\| ((?:MCP|ASI)\d\d) ", page, re.M) == items
     (example,) = documented_examples("docs/presets.md")

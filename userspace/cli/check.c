@@ -4,10 +4,12 @@
 
 #include "base/arena.h"
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/log.h"
 #include "base/timespec.h"
 #include "cli/commands.h"
 #include "cli/offline.h"
+#include "cli/offline_results.h"
 #include "cli/options.h"
 #include "cli/pretend_http.h"
 #include "export/reporter.h"
@@ -21,7 +23,10 @@ static const char help[] =
     "that of its worst member.\n\n"
     "Options:\n"
     "  --transcript    take responses and the server's notifications in CALLS as the server's\n"
-    "                  output, to learn contracts and handles from; they get no record\n"
+    "                  output, to learn contracts and handles from; they get a record only if a\n"
+    "                  rule on results applies\n"
+    "  --output FILE   with --transcript, write the server's lines there as the client would get\n"
+    "                  them; '-' is stdout\n"
     "  --at TIME       judge as at this RFC 3339 time\n"
     "  --caller TEXT   the client's command line, for roles; its first word is the executable\n"
     "  --caller-uid N  the client's user id\n"
@@ -36,6 +41,7 @@ static const char help[] =
 
 enum {
     OPTION_TRANSCRIPT = OPTION_OWN,
+    OPTION_OUTPUT,
     OPTION_AT,
     OPTION_CALLER,
     OPTION_CALLER_UID,
@@ -47,6 +53,7 @@ enum {
 static const struct option rows[] = {
     COMMON_OPTION_ROWS,
     { "transcript", no_argument, NULL, OPTION_TRANSCRIPT },
+    { "output", required_argument, NULL, OPTION_OUTPUT },
     { "at", required_argument, NULL, OPTION_AT },
     { "caller", required_argument, NULL, OPTION_CALLER },
     { "caller-uid", required_argument, NULL, OPTION_CALLER_UID },
@@ -70,6 +77,9 @@ struct checker {
     struct offline offline;
     struct pretend_http http;
     bool transcript;
+    const char *output_path;
+    int output_fd;
+    int output_error;
     uint64_t at_unix_ns; /* 0: now */
     struct judge *judge;
     struct reporter *reporter;
@@ -88,6 +98,7 @@ static void checker_free(struct checker *checker)
         judge_end_session(checker->judge, &checker->session);
     judge_free(checker->judge);
     offline_free(&checker->offline);
+    closep(&checker->output_fd);
     buf_free(&checker->frame);
     arena_free(&checker->line.texts);
 }
@@ -104,8 +115,12 @@ static bool is_worse(const struct decision *a, const struct decision *b)
     return a->verdict != b->verdict ? a->verdict > b->verdict : a->rule && !b->rule;
 }
 
-static void keep_decision(struct line_verdict *line, const struct decision *decision)
+static void keep_if_worse(void *context, const struct decision *decision)
 {
+    struct line_verdict *line = context;
+
+    if (line->present && !is_worse(decision, &line->decision))
+        return;
     arena_reset(&line->texts);
     line->decision = decision_copy(decision, &line->texts);
     line->present = true;
@@ -118,10 +133,21 @@ static struct moment now_for(const struct checker *checker)
 
 static void take_output(struct checker *checker)
 {
-    if (judge_note_output(checker->judge, checker->server, &checker->session, now_for(checker),
-                          buf_text(&checker->frame)) &
+    const struct result_request request = { .server = checker->server,
+                                            .session = &checker->session,
+                                            .now = now_for(checker) };
+    struct buf *frame = &checker->frame;
+
+    checker->line.start_unix_ns = unix_ns();
+    int r = offline_judge_output(checker->judge, request, frame, keep_if_worse, &checker->line);
+    if (judge_note_output(checker->judge, checker->server, &checker->session, request.now,
+                          buf_text(frame)) &
         CONVERSATION_CONTRACTS_CHANGED)
         judge_review(checker->judge, checker->server, &checker->session);
+    buf_add_char(frame, '\n');
+    if (r == 0 && checker->output_fd >= 0)
+        r = file_write_all(checker->output_fd, buf_text(frame));
+    checker->output_error = checker->output_error ?: r;
 }
 
 static void take_request(struct checker *checker)
@@ -149,8 +175,7 @@ static void take_request(struct checker *checker)
     while ((ruling = judge_message(checker->judge, &request))->needs_facts)
         offline_answer(&checker->offline, &facts);
     for (size_t i = 0; i < ruling->count; i++)
-        if (!line->present || is_worse(&ruling->decisions[i], &line->decision))
-            keep_decision(line, &ruling->decisions[i]);
+        keep_if_worse(line, &ruling->decisions[i]);
 }
 
 static void judge_frame(struct checker *checker)
@@ -241,6 +266,20 @@ static int checker_start(struct checker *checker, const struct policy *policy, i
     return r < 0 ? r : reporter_start(checker->reporter);
 }
 
+static int open_output(struct checker *checker)
+{
+    const char *path = checker->output_path;
+
+    if (!path)
+        return 0;
+    if (!checker->transcript)
+        return log_error(-EINVAL, "--output needs --transcript");
+    checker->output_fd = strcmp(path, "-") == 0
+                             ? dup(STDOUT_FILENO)
+                             : open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    return checker->output_fd < 0 ? log_errno(-errno, "cannot write %s", path) : 0;
+}
+
 static int check_calls(struct checker *checker, const struct common_options *options,
                        const struct policy *policy, const char *path)
 {
@@ -255,7 +294,7 @@ static int check_calls(struct checker *checker, const struct common_options *opt
         return EXIT_USAGE;
     }
     AUTO(closep) int log_fd = options_open_log(options, STDOUT_FILENO);
-    if (log_fd < 0 || checker_start(checker, policy, log_fd) < 0)
+    if (log_fd < 0 || open_output(checker) < 0 || checker_start(checker, policy, log_fd) < 0)
         return EXIT_USAGE;
 
     int read_error = check_stream(checker, fd);
@@ -264,7 +303,9 @@ static int check_calls(struct checker *checker, const struct common_options *opt
     int write_error = reporter_stop(checker->reporter);
     if (write_error < 0)
         log_errno(write_error, "records were lost");
-    if (read_error < 0 || write_error < 0)
+    if (checker->output_error < 0)
+        log_errno(checker->output_error, "cannot pass on the server's output");
+    if (read_error < 0 || write_error < 0 || checker->output_error < 0)
         return EXIT_USAGE;
     return checker->any_refused ? EXIT_REFUSED : EXIT_SUCCESS;
 }
@@ -278,6 +319,9 @@ static int take_option(struct checker *checker, int option)
     switch (option) {
     case OPTION_TRANSCRIPT:
         checker->transcript = true;
+        return 0;
+    case OPTION_OUTPUT:
+        checker->output_path = optarg;
         return 0;
     case OPTION_AT:
         if (parse_time(optarg, &checker->at_unix_ns))
@@ -309,7 +353,8 @@ int command_check(int argc, char **argv)
 {
     struct common_options options = { .policy.default_mode = MODE_ENFORCE };
     AUTO(policy_freep) struct policy *policy = NULL;
-    AUTO(checker_free) struct checker checker = { .session.party.caller.uid = (uid_t)-1 };
+    AUTO(checker_free)
+    struct checker checker = { .session.party.caller.uid = (uid_t)-1, .output_fd = -1 };
 
     for (int option; (option = options_next(&options, argc, argv, rows)) != OPTIONS_END;) {
         if (option == OPTION_HELP) {

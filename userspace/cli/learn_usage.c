@@ -216,6 +216,9 @@ static void take_decision(struct learn_usage *usage, const struct json_node *rec
     bool audited = json_is(json_member(record, "enforced"), JSON_KIND_FALSE);
     enum learn_kind kind;
 
+    /* A result's call has a record of its own. */
+    if (json_member(record, "from"))
+        return;
     usage->refused += !passed;
     if ((!passed && !audited) || !kind_of(record, &kind) || name_of(usage, record, kind).len == 0)
         return;

@@ -89,6 +89,27 @@ void offline_answer(struct offline *offline, struct facts *facts)
     }
 }
 
+/* Methods that a server sends, and clients never or hardly ever. */
+static bool is_from_server(struct offline *offline, const struct json_node *method)
+{
+    static const char *const prefixes[] = {
+        "sampling/",
+        "elicitation/",
+        "roots/",
+        "notifications/message",
+        "notifications/progress",
+        "notifications/tasks",
+        "notifications/resources/",
+        "notifications/prompts/",
+        "notifications/elicitation/",
+    };
+
+    for (size_t i = 0; method && i < ARRAY_SIZE(prefixes); i++)
+        if (text_starts_with(json_decode(method, &offline->scratch), text_of(prefixes[i])))
+            return true;
+    return false;
+}
+
 bool offline_is_output(struct offline *offline, struct text line)
 {
     struct json_failure failure;
@@ -99,7 +120,8 @@ bool offline_is_output(struct offline *offline, struct text line)
         return false;
     envelope_read(json_is(root, JSON_KIND_ARRAY) && root->count ? root + 1 : root,
                   &offline->scratch, &envelope);
-    return envelope.is_response || envelope.method == MCP_METHOD_LIST_CHANGED;
+    return envelope.is_response || envelope.method == MCP_METHOD_LIST_CHANGED ||
+           is_from_server(offline, envelope.method_name);
 }
 
 const struct policy_server *offline_choose_entry(const struct policy *policy, const char *path)

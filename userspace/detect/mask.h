@@ -86,6 +86,7 @@ struct mask_message {
     struct text whole;
     size_t findings;
     size_t straddlers; /* findings of which a part had left, unmasked, in an earlier piece */
+    bool blanked;      /* some of its text was, by `withhold` or masker_blank_rest() */
     struct mask_count counts[MASK_MAX_COUNTS]; /* the first kinds found */
     size_t kind_count;
 };
@@ -118,6 +119,10 @@ const struct mask_message *masker_unfinished(struct masker *masker);
 
 /* Blanks the text in later pieces of the unfinished message, as `withhold` does. */
 void masker_blank_rest(struct masker *masker);
+
+/* For the callback: puts back what was masked or blanked in its message. Changes nothing and
+ * returns -EINVAL unless the message is whole, or -ENOMEM. */
+int masker_restore(struct masker *masker);
 
 /* For the callback: overwrites its message with a response that has the same id, and widens the
  * piece's change. That is an `isError` result if the message had `content`, else a JSON-RPC error,

@@ -26,6 +26,7 @@ static void end_message(struct masker *masker, const char *end)
         report->whole = (struct text){ masker->message_start, end - masker->message_start };
     if (masker->on_message)
         masker->on_message(masker, report, masker->context);
+    buf_clear(&masker->view.rules->originals);
     masker->message = (struct mask_progress){ 0 };
     masker->depth = 0;
     masker->after_label = masker->after_backslash = false;

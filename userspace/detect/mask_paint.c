@@ -1,6 +1,7 @@
 #include "detect/mask_paint.h"
 
 #include "detect/mask_hash.h"
+#include "detect/mask_restore.h"
 
 #define FILLER '*'
 #define SHOWN_LEN 4
@@ -181,6 +182,7 @@ static void paint(struct mask_painter *painter, const struct stroke *stroke, boo
     spare_cut_characters(view->piece, &start, &end);
     if (start == end)
         return;
+    mask_keep_original(view, start, end);
     if (as_number)
         write_digits(view, stroke, view->piece + start, end - start);
     else
@@ -265,6 +267,7 @@ void mask_paint_blank(struct mask_view *view, size_t from)
         if (segments[i].token != MASK_TOKEN_STRING || segments[i].end.text <= from)
             continue;
         spare_cut_characters(view->piece, &start, &end);
+        mask_keep_original(view, start, end);
         memset(view->piece + start, FILLER, end - start);
         mask_view_touch(view, start, end);
     }

@@ -288,6 +288,7 @@ void mask_rules_free(struct mask_rules *rules)
     buf_free(&rules->text);
     buf_free(&rules->segments);
     buf_free(&rules->waypoints);
+    buf_free(&rules->originals);
     buf_free(&rules->findings);
     free(rules);
 }

@@ -30,4 +30,5 @@ struct mask_rules {
     unsigned pii;
 
     struct buf text, segments, waypoints, findings;
+    struct buf originals; /* of what was painted over in this message and piece */
 };

@@ -22,6 +22,7 @@ int mask_view_start_piece(struct mask_view *view, char *piece, size_t len)
         if (!buf_extend(room, needed + MIN(len, MIB)))
             return -ENOMEM;
     }
+    buf_clear(&view->rules->originals);
     view->piece = piece;
     view->change = (struct mask_change){ 0 };
     view->error = 0;
@@ -79,6 +80,7 @@ static const struct mask_finding *mask_text(struct mask_view *view, struct mask_
             blank_from = MIN(blank_from, findings[i].start);
     }
     view->blanking = blank_from != SIZE_MAX;
+    message->blanked |= view->blanking && (count > 0 || rules->segments.len > 0);
     if (view->blanking)
         mask_paint_blank(view, blank_from);
     buf_truncate(&rules->segments, 0); /* FLUSH_LEN bounds them */

@@ -32,6 +32,7 @@ struct entry entry_of_decision(const struct decision_report *report, struct trac
             .policy_line = decision->policy_line,
             .retry_after_ms = decision->retry_after_ms,
             .trace = trace,
+            .output = decision->output,
             .verdict = decision->verdict,
             .enforced = decision->enforced,
             .excused = decision->excused,
@@ -49,12 +50,15 @@ struct entry entry_of_decision(const struct decision_report *report, struct trac
             [ENTRY_CONTRACT_HASH] = decision->contract_hash,
             [ENTRY_PRESET] = text_of(decision->preset),
             [ENTRY_APPROVAL_ID] = decision->approval_id,
+            [ENTRY_OTHER_RULES] = decision->other_rules,
         },
     };
 
     /* None of these would still be valid once clipped. */
     if (!entry.facts.captured_too_much)
         entry.texts[ENTRY_CAPTURED] = decision->captured;
+    if (decision->kinds.len <= ENTRY_TEXT_MAX)
+        entry.texts[ENTRY_KINDS] = decision->kinds;
     if (decision->id.len <= ENTRY_TEXT_MAX)
         entry.texts[ENTRY_ID] = decision->id;
     if (trace_has_parent(&trace) && trace_state_is_usable(decision->tracestate))

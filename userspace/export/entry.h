@@ -21,6 +21,8 @@ enum entry_text {
     ENTRY_PRESET,
     ENTRY_APPROVAL_ID,
     ENTRY_CAPTURED,
+    ENTRY_KINDS,
+    ENTRY_OTHER_RULES,
     ENTRY_SERVER,
     ENTRY_WORKLOAD,
     ENTRY_TRANSPORT,
@@ -42,6 +44,7 @@ struct entry_facts {
     pid_t pid;
     unsigned policy_line;
     struct trace_context trace;
+    struct output_facts output;
     struct peer peer; /* a copy: the connection may be gone before this is written */
     bool over_http;
     bool caller_verified;

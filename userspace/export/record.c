@@ -123,6 +123,20 @@ static void add_event(struct line *line, const struct entry *entry)
     add_text(line, "contract_hash", entry->texts[ENTRY_CONTRACT_HASH]);
 }
 
+static void add_output(struct line *line, const struct entry *entry)
+{
+    const struct output_facts *output = &entry->facts.output;
+
+    add_text(line, "from", TEXT("server"));
+    add_number(line, "bytes", output->bytes);
+    if (output->split)
+        add_bool(line, "split", true);
+    add_nonzero(line, "findings", output->findings);
+    add_source_text(line, "kinds", entry->texts[ENTRY_KINDS]);
+    add_nonzero(line, "straddlers", output->straddlers);
+    add_text(line, "other_rules", entry->texts[ENTRY_OTHER_RULES]);
+}
+
 static void add_decision(struct line *line, const struct entry *entry)
 {
     const struct entry_facts *facts = &entry->facts;
@@ -142,6 +156,8 @@ static void add_decision(struct line *line, const struct entry *entry)
     add_text(line, "tool", entry->texts[ENTRY_TOOL]);
     add_text(line, "prompt", entry->texts[ENTRY_PROMPT]);
     add_source_text(line, "id", entry->texts[ENTRY_ID]);
+    if (facts->output.from_server)
+        add_output(line, entry);
     if (line->text_limit >= SHORTEST_BESIDE_CAPTURED)
         add_source_text(line, "captured", entry->texts[ENTRY_CAPTURED]);
     add_source(line, entry);

@@ -65,7 +65,7 @@ static enum queue_claim claim_for(const struct reporter *reporter, bool importan
 
 void reporter_decision(struct reporter *reporter, const struct decision_report *report)
 {
-    struct trace_context trace = trace_start_span(&reporter->random, report->decision->traceparent);
+    struct trace_context trace = trace_of_decision(&reporter->random, report->decision);
     struct entry entry = entry_of_decision(report, trace);
     struct text packed = pack(reporter, &entry);
     enum queue_claim claim = claim_for(reporter, report->decision->verdict != VERDICT_ALLOW);

@@ -36,6 +36,7 @@ enum {
     ANY_VALUE_INT = 3,
 };
 
+#define KIND_INTERNAL 1
 #define KIND_SERVER 2
 #define STATUS_CODE_ERROR 2
 #define FLAG_REMOTENESS_KNOWN 0x100
@@ -97,7 +98,7 @@ static void add_identity(struct buf *out, const struct entry *entry)
         proto_add_string(out, SPAN_TRACE_STATE, entry->texts[ENTRY_TRACESTATE]);
     if (trace_has_parent(trace)) {
         proto_add_bytes(out, SPAN_PARENT_SPAN_ID, trace->parent_id, sizeof(trace->parent_id));
-        flags |= FLAG_PARENT_REMOTE;
+        flags |= entry->facts.output.from_server ? 0 : FLAG_PARENT_REMOTE;
     }
     proto_add_fixed32(out, SPAN_FLAGS, flags);
 }
@@ -108,6 +109,8 @@ static void add_name(struct encoder *encoder, const struct entry *entry)
     struct text target = entry->texts[is_tool_call(entry) ? ENTRY_TOOL : ENTRY_PROMPT];
 
     buf_clear(&encoder->scratch);
+    if (entry->facts.output.from_server)
+        buf_add_string(&encoder->scratch, "output ");
     buf_add_text(&encoder->scratch, or_other(entry->texts[ENTRY_METHOD]));
     if (target.len) {
         buf_add_char(&encoder->scratch, ' ');
@@ -152,10 +155,10 @@ static void add_conventional_attributes(struct encoder *encoder, const struct en
     struct buf *out = encoder->out;
 
     add_text(out, "mcp.method.name", or_other(entry->texts[ENTRY_METHOD]));
-    if (is_tool_call(entry)) {
+    if (is_tool_call(entry) && !entry->facts.output.from_server)
         add_text(out, "gen_ai.operation.name", TEXT("execute_tool"));
+    if (is_tool_call(entry))
         add_text(out, "gen_ai.tool.name", entry->texts[ENTRY_TOOL]);
-    }
     add_text(out, "gen_ai.prompt.name", entry->texts[ENTRY_PROMPT]);
     add_request_id(encoder, entry->texts[ENTRY_ID]);
     add_text(out, "mcp.protocol.version", entry->texts[ENTRY_PROTOCOL_VERSION]);
@@ -193,6 +196,36 @@ static void add_own_attributes(struct encoder *encoder, const struct entry *entr
         add_scalar(out, "callgate.server_may_exit", ANY_VALUE_BOOL, true);
 }
 
+static void add_kinds(struct encoder *encoder, struct text json)
+{
+    struct json_failure failure;
+    const struct json_node *kinds = json.len ? json_scan(&encoder->id, json, 1, &failure) : NULL;
+
+    if (!json_is(kinds, JSON_KIND_OBJECT))
+        return;
+    JSON_EACH_MEMBER(kind, kinds) {
+        uint64_t count = 0;
+        json_read_count(kind + 1, &count);
+        buf_clear(&encoder->scratch);
+        buf_printf(&encoder->scratch, "callgate.kinds.%.*s", (int)kind->len - 2, kind->start + 1);
+        add_scalar(encoder->out, buf_string(&encoder->scratch), ANY_VALUE_INT, count);
+    }
+}
+
+static void add_output_attributes(struct encoder *encoder, const struct entry *entry)
+{
+    const struct output_facts *output = &entry->facts.output;
+    struct buf *out = encoder->out;
+
+    add_text(out, "callgate.from", TEXT("server"));
+    add_scalar(out, "callgate.bytes", ANY_VALUE_INT, output->bytes);
+    add_scalar(out, "callgate.split", ANY_VALUE_BOOL, output->split);
+    add_scalar(out, "callgate.findings", ANY_VALUE_INT, output->findings);
+    add_scalar(out, "callgate.straddlers", ANY_VALUE_INT, output->straddlers);
+    add_text(out, "callgate.other_rules", entry->texts[ENTRY_OTHER_RULES]);
+    add_kinds(encoder, entry->texts[ENTRY_KINDS]);
+}
+
 /* Also for a refusal that was not enforced, so that one query serves audit and enforce mode. */
 static void add_refusal(struct buf *out, const struct entry *entry)
 {
@@ -210,11 +243,13 @@ static void add_span(struct encoder *encoder, const struct entry *entry)
 
     add_identity(out, entry);
     add_name(encoder, entry);
-    proto_add_varint(out, SPAN_KIND, KIND_SERVER);
+    proto_add_varint(out, SPAN_KIND, entry->facts.output.from_server ? KIND_INTERNAL : KIND_SERVER);
     proto_add_fixed64(out, SPAN_START_TIME, entry->facts.start_unix_ns);
     proto_add_fixed64(out, SPAN_END_TIME, entry->facts.end_unix_ns);
     add_conventional_attributes(encoder, entry);
     add_own_attributes(encoder, entry);
+    if (entry->facts.output.from_server)
+        add_output_attributes(encoder, entry);
     if (verdict_refuses(entry->facts.verdict))
         add_refusal(out, entry);
     proto_close(out, span);

@@ -95,6 +95,20 @@ struct trace_context trace_start_span(struct trace_random *random, struct text t
     return trace;
 }
 
+struct trace_context trace_of_decision(struct trace_random *random, const struct decision *decision)
+{
+    struct trace_random of_call = { .seed = { random->seed[0], decision->call_serial } };
+
+    if (!decision->call_serial)
+        return trace_start_span(random, decision->traceparent);
+    struct trace_context trace = trace_start_span(&of_call, decision->traceparent);
+    if (decision->output.from_server) {
+        memcpy(trace.parent_id, trace.span_id, sizeof(trace.parent_id));
+        make_id(random, trace.span_id, sizeof(trace.span_id));
+    }
+    return trace;
+}
+
 bool trace_has_parent(const struct trace_context *trace)
 {
     return !is_zero(trace->parent_id, sizeof(trace->parent_id));

@@ -19,6 +19,11 @@ uint64_t trace_random_next(struct trace_random *random);
 /* A new span: the child of `traceparent` if that is valid, else the root of a new trace. */
 struct trace_context trace_start_span(struct trace_random *random, struct text traceparent);
 
+/* The span of a decision. That of a result is the child of its call's, which is made again from
+ * the serial number that they share. */
+struct trace_context trace_of_decision(struct trace_random *random,
+                                       const struct decision *decision);
+
 bool trace_has_parent(const struct trace_context *trace);
 
 /* Whether a tracestate is short and plain enough to pass on. */

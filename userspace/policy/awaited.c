@@ -60,21 +60,21 @@ static struct producer *producer_new(struct awaited_results *awaited, struct tex
 /* Ids */
 
 /* Some servers answer the id "5" with 5. */
-static uint64_t key_of_id(struct awaited_results *awaited, const struct json_node *id)
+uint64_t awaited_key_of_id(const struct json_node *id, struct buf *scratch)
 {
     char digits[MAX_NUMERIC_ID + 1];
 
     if (!json_is(id, JSON_KIND_STRING))
-        return pending_key(id, &awaited->scratch);
-    struct text string = json_decode(id, &awaited->scratch);
+        return pending_key(id, scratch);
+    struct text string = json_decode(id, scratch);
     snprintf(digits, sizeof(digits), "%.*s", TEXT_ARGS(string));
     const char *number = digits + strspn(digits, " +-");
     if (!*number || number + strspn(number, "0123456789") != digits + string.len)
-        return pending_key(id, &awaited->scratch);
+        return pending_key(id, scratch);
     const struct json_node as_number = { .start = digits,
                                          .len = string.len,
                                          .kind = JSON_KIND_NUMBER };
-    return pending_key(&as_number, &awaited->scratch);
+    return pending_key(&as_number, scratch);
 }
 
 static uint64_t key_of_task(struct awaited_results *awaited, const struct json_node *holder)
@@ -164,7 +164,7 @@ static struct request *open_request(struct awaited_results *awaited, uint64_t ke
 
 static void note_cancellation(struct awaited_results *awaited, const struct json_node *id)
 {
-    uint64_t key = key_of_id(awaited, id);
+    uint64_t key = awaited_key_of_id(id, &awaited->scratch);
     struct request *request = table_get(&awaited->requests, TABLE_KEY(key));
 
     if (request)
@@ -179,7 +179,8 @@ void awaited_note_request(struct awaited_results *awaited, const struct envelope
         note_cancellation(awaited, json_member(request->params, "requestId"));
     if (request->is_response || !request->id)
         return;
-    struct request *opened = open_request(awaited, key_of_id(awaited, request->id));
+    struct request *opened =
+        open_request(awaited, awaited_key_of_id(request->id, &awaited->scratch));
     if (!opened)
         return;
 
@@ -234,7 +235,7 @@ void awaited_note_answer(struct awaited_results *awaited, const struct json_node
     const struct json_node *id = json_member(answer, "id"), *result = json_member(answer, "result");
     if (!id || json_member(answer, "method"))
         return;
-    uint64_t key = key_of_id(awaited, id);
+    uint64_t key = awaited_key_of_id(id, &awaited->scratch);
     struct request *request = table_get(&awaited->requests, TABLE_KEY(key));
     if (!request)
         return;

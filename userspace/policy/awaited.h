@@ -31,6 +31,9 @@ struct awaited_results {
     struct buf scratch;
 };
 
+/* One value for all the spellings that a server may answer an id with. */
+uint64_t awaited_key_of_id(const struct json_node *id, struct buf *scratch);
+
 /* The session's, made if need be. NULL if memory has run out. */
 struct awaited_results *awaited_results_of(struct session *session);
 

@@ -23,6 +23,15 @@ static inline bool verdict_refuses(enum verdict verdict)
     return verdict >= VERDICT_DENY;
 }
 
+/* Of a message that the server wrote. All zeroes for one that it read. */
+struct output_facts {
+    bool from_server;
+    bool split; /* over several writes */
+    uint64_t bytes;
+    uint64_t findings;
+    uint64_t straddlers;
+};
+
 /* Texts are empty where they do not apply. Those from the wire are clipped to a few hundred bytes
  * and may hold any byte. None holds an argument's value. */
 struct decision {
@@ -50,6 +59,11 @@ struct decision {
     /* With `capture` in the policy, a JSON object of the directories and hosts that the arguments
      * name. This alone is made from values. */
     struct text captured;
+
+    uint64_t call_serial; /* the same for a call and its result, which so share a trace; or 0 */
+    struct output_facts output;
+    struct text kinds;       /* a JSON object: how many findings there are of each */
+    struct text other_rules; /* that the message broke too, with spaces between them */
 
     /* The client's answer to an enforced refusal: one line with its LF, at most PIPE_BUF bytes.
      * Empty for a notification or a response, which are never answered. */

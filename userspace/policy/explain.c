@@ -9,6 +9,7 @@
 #include "policy/explain_tree.h"
 #include "policy/grammar.h"
 #include "policy/judge_state.h"
+#include "policy/result_rules.h"
 #include "policy/review.h"
 #include "policy/tools_file.h"
 
@@ -294,6 +295,45 @@ static void add_http(struct explainer *explainer)
         add_members(explainer, layer->http_source, preset_of(layer));
 }
 
+static void add_masks(struct explainer *explainer)
+{
+    const struct policy_server *layer;
+
+    explainer->heading = "  mask, where lists add up:";
+    for (size_t i = 0; (layer = server_layer(explainer->call.server, i)); i++) {
+        const struct tree *mask = layer->mask_source;
+        if (!mask || mask->kind == TREE_MAPPING) {
+            add_members(explainer, mask, preset_of(layer));
+            continue;
+        }
+        begin_line(explainer, 4);
+        buf_add_string(explainer->out, "detectors: ");
+        explain_add_tree(explainer->out, mask);
+        end_line_at(explainer, preset_of(layer), mask->line);
+    }
+}
+
+static void add_results(struct explainer *explainer)
+{
+    const struct result_rules *rules = explainer->call.server->results;
+
+    explainer->heading = "  results:";
+    if (rules && rules->max_size.value) {
+        begin_line(explainer, 4);
+        buf_printf(explainer->out, "max_size: %u", rules->max_size.value);
+        end_line_at(explainer, rules->max_size.preset, rules->max_size.line);
+    }
+    for (size_t i = 0; rules && i < RESULT_CHECKS; i++) {
+        const struct setting *check = &rules->checks[i];
+        if (!check->value)
+            continue;
+        begin_line(explainer, 4);
+        buf_printf(explainer->out, "%s: %s", result_check_keys[i],
+                   result_action_words[check->value - 1]);
+        end_line_at(explainer, check->preset, check->line);
+    }
+}
+
 static void add_exception(struct explainer *explainer, const struct exception *exception)
 {
     time_t until = (time_t)(exception->until_unix_ns / NS_PER_S);
@@ -348,6 +388,8 @@ static void add_target(struct explainer *explainer, struct text name)
     add_rules(explainer);
     add_roots(explainer);
     add_http(explainer);
+    add_masks(explainer);
+    add_results(explainer);
     add_exceptions(explainer);
 }
 

@@ -442,6 +442,11 @@ static void conclude(struct judge *judge, size_t index)
             handles_note_request(request->session, request->server, &member->envelope,
                                  member->target.name.len ? &member->target : NULL);
         }
+        if (member->envelope.message && request->server->results) {
+            decision->call_serial = ++judge->results.last_serial;
+            result_calls_note(request->session, &judge->results.open_calls, &member->envelope,
+                              &member->target, decision, request->now);
+        }
         return;
     }
     judge->ruling.kill |= decision->verdict == VERDICT_KILL;

@@ -3,6 +3,7 @@
 
 #include "policy/call.h"
 #include "policy/judge.h"
+#include "policy/result_checks.h"
 
 /* What goes with a decision until the ruling is complete. */
 struct member {
@@ -21,6 +22,7 @@ struct judge {
     struct json_doc doc;
     struct buf scratch;
     struct arena texts;
+    struct result_memory results;
 
     const struct judge_request *request;
     bool is_batch;

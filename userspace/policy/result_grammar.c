@@ -177,6 +177,7 @@ int read_mask(const struct field *field, void *server)
     if (!rules)
         return field_error(field, "out of memory");
 
+    ((struct policy_server *)server)->mask_source = field->value;
     int r = field->value->kind == TREE_MAPPING ? field_read_mapping(field, keys, rules)
                                                : read_detectors(field, rules);
     if (r < 0)

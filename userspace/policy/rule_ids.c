@@ -34,6 +34,9 @@ const char *const policy_rule_ids[] = {
     "handle.unknown", "handle.expired", "order.missing", "order.forbidden", "rate.exceeded",
     "rate.budget", "service.denied", "service.unavailable", "approval.pending",
     "approval.denied",
+
+    "mask.found", "mask.withheld", "result.too_large", "result.schema", "result.hidden_text",
+    "result.instructions", "result.sampling", "result.elicitation", "result.unchecked",
     NULL,
 };
 // clang-format on

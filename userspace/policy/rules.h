@@ -141,6 +141,7 @@ struct policy_server {
     const struct callers *callers; /* the entry's or else the file's, or NULL; see callers.h */
     const struct head_rules *http; /* or NULL; see head_rules.h */
     const struct tree *callers_source, *http_source;
+    const struct tree *mask_source;
     struct result_rules *results; /* or NULL; see result_rules.h */
 
     /* Every preset that applies, with those that they include. */

@@ -31,6 +31,7 @@ void judge_free(struct judge *judge)
     buf_free(&judge->scratch);
     arena_free(&judge->texts);
     buf_free(&judge->replacement);
+    result_memory_free(&judge->results);
     free(judge);
 }
 
@@ -38,6 +39,7 @@ void judge_set_policy(struct judge *judge, const struct policy *policy)
 {
     judge->policy = policy;
     jwt_cache_empty(&judge->ledger->tokens);
+    output_schemas_free(&judge->results.schemas);
     registry_refresh(judge->registry);
 }
 
@@ -50,6 +52,7 @@ int judge_begin_session(struct judge *judge, struct session *session)
 void judge_end_session(struct judge *judge, struct session *session)
 {
     definitions_forget(judge->registry, session);
+    result_calls_free(MOVE(session->calls));
     awaited_results_free(MOVE(session->awaited));
     conversation_free(MOVE(session->conversation));
 }

@@ -10,6 +10,7 @@ struct session {
     bool over_http;
     struct awaited_results *awaited; /* see handles.h; NULL until needed */
     struct review *review;           /* see definitions.h; likewise */
+    struct result_calls *calls;      /* see result_calls.h; likewise */
 };
 
 /* Something for the records other than a decision. */
