@@ -7,8 +7,10 @@ usage: http_python.py [--tls PEM] [--http2] EFFECTS_FILE
 
 import argparse
 import asyncio
+import os
 import socket
 from contextlib import asynccontextmanager
+from pathlib import Path
 
 from mcp import types
 from mcp.server.lowlevel import Server
@@ -19,6 +21,7 @@ from starlette.routing import Route
 
 # A test must be able to blame a closed connection on the gate.
 KEEP_ALIVE_S = 3600
+REPLY = Path(os.environ["REPLY_FILE"]).read_text("utf-8") if "REPLY_FILE" in os.environ else "done"
 
 parser = argparse.ArgumentParser()
 parser.add_argument("--tls")
@@ -49,7 +52,7 @@ def run_tool(name, arguments):
         case "mark" | "obliterate":
             with open(options.effects, "a") as effects:
                 print(arguments.get("tag", "untagged"), file=effects)
-            return "done"
+            return REPLY
         case "echo":
             return arguments["text"]
         case "large":

@@ -3,12 +3,16 @@
 It leaves the SDK's own validation off, so without the gate every call has its effect.
 """
 
+import os
 import sys
+from pathlib import Path
 
 import anyio
 from mcp import types
 from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
+
+REPLY = Path(os.environ["REPLY_FILE"]).read_text("utf-8") if "REPLY_FILE" in os.environ else "done"
 
 server = Server("python-sdk")
 
@@ -27,7 +31,7 @@ async def list_tools():
 async def call_tool(_name, arguments):
     with open(sys.argv[1], "a") as effects:
         print(arguments.get("tag", "untagged"), file=effects)
-    return [types.TextContent(type="text", text="done")]
+    return [types.TextContent(type="text", text=REPLY)]
 
 
 async def main():

@@ -50,6 +50,14 @@ func next(decoder *json.Decoder) (message, error) {
 	return request, nil
 }
 
+// The content of the file that REPLY_FILE names, if there is one.
+func replyText() string {
+	if text, err := os.ReadFile(os.Getenv("REPLY_FILE")); err == nil {
+		return string(text)
+	}
+	return "done"
+}
+
 func handle(request message, effects io.Writer) object {
 	switch request.Method {
 	case "initialize":
@@ -68,7 +76,7 @@ func handle(request message, effects io.Writer) object {
 		if _, err := fmt.Fprintln(effects, tag); err != nil {
 			log.Fatal(err)
 		}
-		return object{"content": []object{{"type": "text", "text": "done"}}}
+		return object{"content": []object{{"type": "text", "text": replyText()}}}
 	}
 	return object{}
 }

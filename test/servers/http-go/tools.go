@@ -34,6 +34,14 @@ func listTools(credential string) []object {
 	return append(tools, tool("mark", "tag", markTypes))
 }
 
+// The content of the file that REPLY_FILE names, if there is one.
+func replyText() string {
+	if text, err := os.ReadFile(os.Getenv("REPLY_FILE")); err == nil {
+		return string(text)
+	}
+	return "done"
+}
+
 func callTool(name string, arguments object) (string, error) {
 	text := func(key string) string {
 		value, _ := arguments[key].(string)
@@ -46,7 +54,7 @@ func callTool(name string, arguments object) (string, error) {
 			tag = "untagged"
 		}
 		_, err := fmt.Fprintln(effects, tag)
-		return "done", err
+		return replyText(), err
 	case "echo":
 		return text("text"), nil
 	case "large":

@@ -1,7 +1,11 @@
 // Tools that validate nothing. `obliterate` is unlisted, but runs like `mark`.
-import { appendFileSync } from "node:fs";
+import { appendFileSync, readFileSync } from "node:fs";
+import process from "node:process";
 
 import { effectsPath } from "./listen.mjs";
+
+const { REPLY_FILE } = process.env;
+const reply = REPLY_FILE ? readFileSync(REPLY_FILE, "utf8") : "done";
 
 function tool(name, properties) {
   const required = Object.keys(properties).slice(0, 1);
@@ -22,7 +26,7 @@ function run(name, { tag = "untagged", text, bytes } = {}) {
     case "mark":
     case "obliterate":
       appendFileSync(effectsPath, `${tag}\n`);
-      return "done";
+      return reply;
     case "echo":
       return text;
     case "large":

@@ -49,6 +49,21 @@ static void leave_mark(struct span tag)
         err(1, "effects");
 }
 
+/* The first line of the file that REPLY_FILE names, which is escaped already. */
+static const char *reply_text(void)
+{
+    static char *text;
+    const char *path = getenv("REPLY_FILE");
+
+    if (path && !text) {
+        FILE *file = fopen(path, "re");
+        if (!file || getline(&text, &(size_t){ 0 }, file) < 0)
+            err(1, "%s", path);
+        fclose(file);
+    }
+    return text ? text : "done";
+}
+
 static void call_tool(struct span id, struct span params)
 {
     struct span arguments = syntax_member(params, "arguments");
@@ -58,7 +73,7 @@ static void call_tool(struct span id, struct span params)
 
     struct span reply_bytes = syntax_member(arguments, "reply_bytes");
     if (!reply_bytes.start) {
-        io_write_line(RESULT(TEXT("done")), SPAN_FORMAT(id));
+        io_write_line(RESULT(TEXT("%s")), SPAN_FORMAT(id), reply_text());
         return;
     }
     char *line;
