@@ -60,27 +60,21 @@ static __always_inline void note_close(__u32 fd)
         close_connection(key);
 }
 
-static __noinline struct connection *adopt_socket(struct inode *inode,
+static __noinline struct connection *adopt_socket(struct connection_key *key, __u32 host,
                                                   const struct user_buffer *first_read)
 {
-    struct connection_key key = socket_key(inode);
-    __u32 *acceptor = bpf_map_lookup_elem(&accepted, &key);
-
-    if (!acceptor && !is_accepted(inode))
-        return NULL;
+    __u32 *acceptor = bpf_map_lookup_elem(&accepted, key);
     struct connection connection = {
-        .socket = { key.object, key.owner },
+        .socket = { key->object, key->owner },
+        .host = host,
         .acceptor = acceptor ? *acceptor : 0,
         .fresh = acceptor != NULL,
         .kind = starts_tls_record(first_bytes(first_read)) ? CONNECTION_CIPHER : CONNECTION_PLAIN,
     };
-    struct process *process = find_or_add_host(current_pid());
-    if (!process)
-        return NULL;
-    connection.host = process->host;
+
     if (acceptor)
-        bpf_map_delete_elem(&accepted, &key);
-    return add_connection(key, &connection);
+        bpf_map_delete_elem(&accepted, key);
+    return add_connection(*key, &connection);
 }
 
 /* Returns whether the TLS probes will see, or may yet see, what this socket carries. A process can
@@ -110,12 +104,15 @@ static __noinline enum treatment start_socket_read(__u32 fd, const struct user_b
                                                    bool peeked)
 {
     struct inode *inode = inode_of(fd);
-    struct connection *connection = find_connection(socket_key(inode));
+    struct connection_key key = socket_key(inode);
+    struct connection *connection = find_connection(key);
     __u32 pid = current_pid();
 
-    if (!connection)
-        connection = adopt_socket(inode, buffer);
-    struct process *process = connection ? find_or_add_host(pid) : NULL;
+    if (!connection && !bpf_map_lookup_elem(&accepted, &key) && !is_accepted(inode))
+        return TREAT_PASS;
+    struct process *process = find_or_add_host(pid);
+    if (!connection && process)
+        connection = adopt_socket(&key, process->host, buffer);
     if (!connection || !process)
         return TREAT_PASS;
 

@@ -15,6 +15,12 @@ import h2.events
 ENDED = (ConnectionError, ssl.SSLError)
 
 
+def read_to_the_end(connection, request):
+    """Raises one of ENDED. A server may answer a spoiled request before it sees the end."""
+    for _ in range(3):
+        assert connection.exchange(request).status == 400
+
+
 @dataclass
 class Request:
     """Header names are lower case. A header whose value is None is left out."""

@@ -10,7 +10,7 @@ from calls import good, wrong_type
 from host import CALLGATE, PATIENCE_S, wait_for
 from http_rig import C_GNUTLS, C_OPENSSL, GO, TYPESCRIPT_1, WIRES, HttpServer, gaps
 from http_sessions import Streamable
-from http_wire import ENDED
+from http_wire import ENDED, read_to_the_end
 from tcp_queues import wait_until_read
 
 pytestmark = pytest.mark.gate
@@ -68,7 +68,7 @@ def test_connection_in_an_unknown_state(trial, wire, on_failure):
     if ends:
         with pytest.raises(ENDED):
             finish()
-            session.call(connection, good())
+            read_to_the_end(connection, session.request(good().message))
     else:
         assert finish().status == 200
     server.check_calls(session, server.connect(), wrong_type(), good())
@@ -95,7 +95,25 @@ def test_unreadable_tls_is_reported(rig, monkeypatch):
     wait_for(lambda: gaps(rig, "uncovered.tls"), "the gap to be reported")
     wait_for(lambda: 'gaps_total{kind="uncovered.tls"}' in read_metrics(server), "its metric")
     done = rig.complete([CALLGATE, "status", "--state", state, "--format", "json"])
-    assert "uncovered.tls" in json.dumps(json.loads(done.stdout))
+    (shown,) = json.loads(done.stdout)["servers"]
+    assert shown["not_covered"] == {"uncovered.tls": 1}
+    assert (shown["address"], shown["tls"], shown["mode"]) == (server.address, True, "enforce")
+
+
+def test_status_counts_calls(rig):
+    state = rig.path("state")
+    assert rig.complete([CALLGATE, "status", "--state", state]).returncode == 1
+    server = HttpServer(rig, GO, run=["--state", state])
+    connection = server.connect()
+    session = Streamable(server).handshake(connection)
+    server.check_calls(session, connection, good(), wrong_type(), good())
+
+    _, titles, row = rig.complete([CALLGATE, "status", "--state", state]).stdout.splitlines()
+
+    shown = dict(zip(titles.split(), row.split(), strict=False))
+    assert (shown["TRANSPORT"], shown["ADDRESS"]) == ("http", server.address)
+    assert (shown["ALLOWED"], shown["REFUSED"], shown["WOULD"]) == ("2", "1", "0")
+    assert int(shown["TOOLS"]) > 0
 
 
 def test_unreadable_tls_gets_no_call_when_failing_closed(trial):

@@ -11,7 +11,7 @@ from calls import good, wrong_type
 from host import scaled
 from http_rig import GO, PYTHON, TYPESCRIPT_1, WIRES, HttpServer, recording
 from http_sessions import OldSse, Streamable
-from http_wire import ENDED, Request, chunked, split
+from http_wire import ENDED, Request, chunked, read_to_the_end, split
 from tcp_queues import wait_until_read
 
 pytestmark = pytest.mark.gate
@@ -154,6 +154,20 @@ def test_pipelining(server, session, connection):
         server.check(call, session.answer(connection.finish(connection.expect()), call.id))
 
 
+@pytest.mark.parametrize("wire", ["plain"])
+def test_call_between_a_long_call_and_an_upload(server, session, connection):
+    """The long one makes the gate look ahead as far as the upload, whose bytes it then skips."""
+    calls = [good(), wrong_type()]
+    long, bad = (call.line.rstrip() for call in calls)
+    upload = bytes(Request("POST", "/upload", body=b"x" * 100_000))
+    sent = bytes(session.post(long[:-1] + b" " * 6000 + b"}")) + bytes(session.post(bad))
+    connection.write(sent + upload[:1000])
+    for call in calls:
+        server.check(call, session.answer(connection.finish(connection.expect()), call.id))
+    connection.write(upload[1000:])
+    assert connection.finish(connection.expect()).status == 200
+
+
 @over_http1
 def test_expect_continue(server, session, connection):
     for call in (good(), wrong_type(), good()):
@@ -177,8 +191,7 @@ def test_length_and_chunks_together_end_the_connection(server, session, connecti
     request = session.post(chunked(call.line, 50), {**CHUNKED, "content-length": 4})
     if server.rig.gated:
         with recording(server.rig, "wire.http"), pytest.raises(ENDED):
-            connection.exchange(request)
-            session.call(connection, good())
+            read_to_the_end(connection, request)
         assert call.tag not in server.effects()
     else:
         server.check(call, session.answer(connection.exchange(request), call.id))
@@ -261,3 +274,13 @@ def test_charsets_that_python_guesses(trial):
     for call in (wrong_type(), good()):
         response = connection.exchange(session.post(call.line.decode().encode("utf-8-sig")))
         server.check(call, session.answer(response, call.id))
+
+
+def test_decoy_without_a_name(rig):
+    server = HttpServer(rig, GO, run=rig.policy({"name": "web", "http": {"decoy": "method"}}))
+    connection, call = server.connect(), wrong_type()
+
+    answer = Streamable(server).handshake(connection).call(connection, call)
+
+    assert (answer["id"], answer["error"]["code"]) == (call.id, -32601)
+    assert server.effects() == []

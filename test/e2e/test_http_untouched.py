@@ -11,6 +11,7 @@ import pytest
 
 from calls import assert_ran, assert_recorded, assortment, good, wrong_type
 from collector import Collector, Reply
+from host import wait_for
 from http_rig import GO, TYPESCRIPT_1, WIRES, HttpServer, make_certificate, text_of
 from http_sessions import Streamable
 from http_wire import Request, chunked
@@ -117,6 +118,10 @@ def test_outgoing_connection(rig, tls):
 @pytest.mark.parametrize("wire", ["plain", "tls", "h2"])
 def test_audit_mode_changes_nothing_and_records(rig, wire):
     server = HttpServer(rig, GO, run=["--mode", "audit"], **WIRES[wire])
+    # Nothing is stopped for the TLS probes, so the first connections may be missed.
+    wait_for(
+        lambda: Streamable(server).handshake(server.connect()) and rig.events("server"), "them"
+    )
     connection = server.connect()
     session = Streamable(server).handshake(connection)
     calls = assortment()

@@ -118,6 +118,7 @@ static void ordinary_bodies_are_other_at_once(UNUSED void **state)
     }
     expect(NULL, TEXT("\xff\xd8\xff\xe0{"), "other");
     expect(NULL, TEXT("\0\0\0 ftyp"), "other");
+    expect(NULL, TEXT("\0\0\0\0{a gRPC message of 123 bytes"), "other");
     expect(NULL, TEXT("PK\3\4"), "other");
     expect(JSON, TEXT(""), "other");
 }

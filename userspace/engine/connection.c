@@ -32,7 +32,8 @@ void connection_set_course(struct connection *connection, enum course course)
     requests_drop_ready(connection);
     http_free(MOVE(connection->http));
     buf_free(&connection->spans);
-    connection->advice.read_from = course == COURSE_IGNORING ? ADVICE_NEVER : 0;
+    connection->advice.read_from =
+        course == COURSE_IGNORING && !connection->patches.end ? ADVICE_NEVER : 0;
     connection->advice.write_from = course == COURSE_IGNORING ? ADVICE_NEVER : 0;
     connection->advice.hold |= course == COURSE_ENDING;
     board_advise(connection->feed.engine->setup.board, &connection->advice);

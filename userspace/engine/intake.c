@@ -165,7 +165,6 @@ static void start_piece(struct connection *connection, struct piece *piece, bool
         connection_alter(connection, piece, 0, false);
     piece->is_plain = connection->http && http_state(connection->http) == HTTP_FOLLOWING &&
                       !connection->on_trial && !connection->out_of_memory &&
-                      !connection->advice.read_from &&
                       connection->feed.engine->http_memory < HTTP_MEMORY_BUDGET;
 }
 
@@ -222,7 +221,8 @@ static void keep_to_budget(struct connection *connection, struct piece *piece)
 
 static void advise_passing(struct connection *connection)
 {
-    uint64_t len = passing_len(connection);
+    /* What was looked ahead at may still have to be changed. */
+    uint64_t len = connection->patches.end ? 0 : passing_len(connection);
 
     connection->advice.read_from = len ? connection->decoded + len : 0;
     if (len)
