@@ -14,7 +14,7 @@ export const ROOT = fileURLToPath(new URL("../..", import.meta.url));
 /** @typedef {{isError?: boolean, content: {text: string}[]}} Result */
 /** @typedef {{name: string, arguments: object}} Call */
 /** @typedef {{call: Call, expected: string}} Workload */
-/** @typedef {{name: string, prefix: string[], refuser?: string, log?: string}} Setup */
+/** @typedef {{name: string, prefix: string[], refuser?: string, log?: string, masks?: boolean}} Setup */
 /** @typedef {{result: Result, microseconds: number}} Timed */
 /** @typedef {{setup: Setup, request: (method: string, params: object) => Promise<Timed>}} Session */
 

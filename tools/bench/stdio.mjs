@@ -12,6 +12,7 @@ import { readLines } from "./lines.mjs";
 
 const TIME_LIMIT_MS = 120000;
 const FILE_CONTENT = "one short line";
+const ADDRESS = "jane.doe@corp.com";
 
 const PROXY = join(ROOT, "tools/bench/proxy.mjs");
 const PACKAGES = join(ROOT, "test/node_modules/@modelcontextprotocol");
@@ -30,6 +31,7 @@ class Session {
   /** @type {Error | undefined} */
   #ended;
   toolCalls = 0;
+  maskedResults = 0;
 
   /**
    * @param {Setup} setup
@@ -90,11 +92,22 @@ class Session {
     assert.equal(refuser, this.setup.refuser, `who refused a bad call in ${this.setup.name}`);
   }
 
+  /**
+   * Shows that results are masked where that is claimed, and only there.
+   * @param {string} path Of a file with ADDRESS in it.
+   */
+  async verifyMasking(path) {
+    const call = { name: "read_text_file", arguments: { path } };
+    const { result } = await this.request("tools/call", call);
+    assert.equal(result.content[0].text, this.setup.masks ? "*".repeat(ADDRESS.length) : ADDRESS);
+    if (this.setup.masks) this.maskedResults++;
+  }
+
   async close() {
     this.child.stdin.end();
     const [status] = await this.closed;
     if (status !== 0) throw this.#ended;
-    verifyRecords(this.setup, this.toolCalls);
+    verifyRecords(this.setup, this.toolCalls + this.maskedResults);
   }
 }
 
@@ -111,9 +124,21 @@ function makeWorkloads(folder) {
   ];
 }
 
+/**
+ * @param {string} log
+ * @returns {Setup} A gate that also holds and scans every result.
+ */
+function masking(log) {
+  const policy = `${log}.policy`;
+  writeFileSync(policy, "{version: 1, servers: [{name: files, mask: [secrets, pii]}]}");
+  const prefix = [join(ROOT, "build/callgate"), "run", "--policy", policy, "--log", log, "--"];
+  return { name: "gated, masking", prefix, log, refuser: "callgate", masks: true };
+}
+
 const folder = realpathSync(mkdtempSync(join(os.tmpdir(), "callgate-bench-")));
 const setups = [
   ...bareAndGated(join(folder, "records")),
+  masking(join(folder, "records-masking.jsonl")),
   { name: "validating Node proxy", prefix: [process.execPath, PROXY], refuser: "proxy" },
 ];
 const sessions = setups.map((setup) => new Session(setup, folder));
@@ -124,9 +149,12 @@ process.on("SIGINT", stopAll);
 try {
   const cpus = os.cpus();
   console.log(`${cpus.length} x ${cpus[0].model}, Linux ${os.release()}, Node ${process.version}`);
+  const addressPath = join(folder, "address.txt");
+  writeFileSync(addressPath, ADDRESS);
   for (const session of sessions) {
     await session.open();
     await session.verifyRefusal();
+    await session.verifyMasking(addressPath);
   }
   for (const workload of makeWorkloads(folder)) {
     await compare(workload.call.name, sessions, workload);

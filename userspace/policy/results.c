@@ -289,6 +289,7 @@ static const struct decision *record(const struct hearing *hearing, struct outco
         .traceparent = keep(memory, text_of(hearing->asked.traceparent)),
         .policy_line = complaint->origin.line,
         .preset = complaint->origin.preset,
+        .is_call = complaint->verdict == VERDICT_ALLOW,
         .call_serial = hearing->asked.serial,
         .output = { .from_server = true,
                     .split = message->whole.len == 0,
