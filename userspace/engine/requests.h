@@ -29,39 +29,39 @@ struct request {
     struct connection *connection;
     LIST_ENTRY(request) siblings;
     STAILQ_ENTRY(request) next_ready;
+    size_t charged;
+    uint64_t inquiry_deadline_ns;
     enum request_stage stage;
     bool queued;
-    bool done; /* with, by the decoder */
-    size_t charged;
+    bool done;      /* with, by the decoder */
+    bool addressed; /* to MCP, by its fields or its path, so that other JSON is refused */
+    bool is_mcp;
 
     struct http_head *head;
     size_t head_size;
     uint64_t position;
-    bool addressed; /* to MCP, by its fields or its path, so that anything else is refused */
-    bool is_mcp;
 
     struct body body;
     uint64_t body_len;
     uint64_t value_end;
-    bool has_trailer;
     const struct wire_fault *fault;
-    uint64_t inquiry_deadline_ns;
     size_t first_span, last_span; /* counting from 1 */
+    bool has_trailer;
 
-    struct visit *visit;
-    struct remote remote;
-    struct http_request context;
     bool is_old_sse;
+    struct remote remote;
+    struct visit *visit;
+    struct http_request context;
 
+    /* Its response. */
     struct answers *answers;
-    bool answers_count; /* they are the server's MCP messages, and not just any events */
-    bool wanted_long;
-
     struct sieve sieve;
+    struct buf runs; /* of struct run: the body in the write in hand */
+    struct request *next_to_sift;
     enum mask_syntax syntax;
     bool is_compressed;
-    struct buf runs; /* of struct run: its response's body in the write in hand */
-    struct request *next_to_sift;
+    bool answers_count; /* they are the server's MCP messages, and not just any events */
+    bool wanted_long;
 };
 
 extern const struct http_handler requests_handler;
