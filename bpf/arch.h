@@ -9,7 +9,7 @@
 #define TS_COMPAT 2
 
 struct pt_regs {
-    unsigned long di, si, dx, r10, r14, ax, bx, cx, orig_ax, ip, sp;
+    unsigned long di, si, dx, r10, r8, r14, ax, bx, cx, orig_ax, ip, sp;
 } __attribute__((preserve_access_index));
 
 #define SYSCALL_NUMBER(regs) ((regs)->orig_ax)
@@ -18,6 +18,7 @@ struct pt_regs {
 #define SYSCALL_ARG2(regs) ((regs)->si)
 #define SYSCALL_ARG3(regs) ((regs)->dx)
 #define SYSCALL_ARG4(regs) ((regs)->r10)
+#define SYSCALL_ARG5(regs) ((regs)->r8)
 #define INSTRUCTION_POINTER(regs) ((regs)->ip)
 #define STACK_POINTER(regs) ((regs)->sp)
 

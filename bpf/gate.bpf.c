@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR Apache-2.0
 /* The entry points of the gate's probes. docs/design.md follows a call through them. */
+#include "effects_guards.h"
 #include "holes.h"
 #include "reads.h"
 #include "tls.h"
@@ -45,7 +46,7 @@ int on_sys_exit(__u64 *arguments)
         note_accept(result);
     if (number == __NR_listen && result == 0)
         note_listen();
-    if (result <= 0)
+    if (note_effect(regs, number, result) || result <= 0)
         return 0;
     layout = read_layout(number);
     if (layout != LAYOUT_NONE)
@@ -197,6 +198,7 @@ int on_exec(__u64 *arguments)
         process = add_process(pid);
     if (!process)
         return 0;
+    note_program(process, (struct linux_binprm *)arguments[2]);
     process->stdin_at_exec = file_id_of(input);
     process->stdout_at_exec = file_id_of(inode_of(1));
     renew_image(process);
@@ -312,6 +314,8 @@ int command(__u64 *arguments)
         return track(a);
     case COMMAND_TLS:
         return set_tls_state(a, b, c, d);
+    case COMMAND_JOIN:
+        return join_domain(a, b, c);
     case COMMAND_SWEEP:
         bpf_for_each_map_elem(&connections, sweep_connection, NULL, 0);
         bpf_for_each_map_elem(&goroutines, sweep_goroutine, NULL, 0);

@@ -5,6 +5,8 @@
 
 #include <linux/types.h>
 
+#include "domain.h"
+
 #define GATE_RING_BYTES (8U << 20)
 #define GATE_CHUNK_BYTES 16384U
 #define GATE_SLOTS 1024U
@@ -32,6 +34,7 @@ enum event_kind {
     EVENT_UNCOVERED, /* `flags` is an enum uncovered, and `position` the stream's root_pid */
     EVENT_OFFERED,   /* a write that is held before it is made */
     EVENT_OPENED,    /* a struct opening follows; sent before a connection's first read */
+    EVENT_EFFECT,    /* a struct effect follows, and `stream` is a domain */
 };
 
 enum event_flags {
@@ -118,6 +121,8 @@ enum loss {
     LOSS_REPLY_LATE,   /* one that has waited long for a moment between two lines */
     LOSS_ENGINE,       /* an engine that died */
     LOSS_ORPHANED,     /* a hold that it left behind */
+    LOSS_EFFECT,       /* not reported */
+    LOSS_FLIGHT,       /* a call whose answer is no longer waited for */
     LOSS_KINDS,
 };
 
@@ -215,14 +220,15 @@ struct process {
     __u32 host;     /* 0 until it has a connection */
     __u32 root_pid; /* the process that `run` or --pid named, if it is that or its descendant */
     __u32 tls;      /* enum tls_state */
+    __u32 domain;   /* or 0 */
     __u8 tracked;   /* the supervisor wants to hear of its exec and exit */
     __u8 screening; /* enum screening */
     __u8 leader_gone;
     __u8 outside;     /* it has been moved out of scope */
     __u8 tls_witness; /* the probed library has been seen to serve a client */
-    __u8 padding[3];
+    __u8 padding[7];
 };
-_Static_assert(sizeof(struct process) == 64, "process layout changed");
+_Static_assert(sizeof(struct process) == 72, "process layout changed");
 
 enum tls_state {
     TLS_UNSEEN,
@@ -347,6 +353,7 @@ enum command {
     COMMAND_PLAN,     /* stream, plan, settled, holds_writes */
     COMMAND_TRACK,    /* pid */
     COMMAND_TLS,      /* pid, image, enum tls_state, whether to do without a witness */
+    COMMAND_JOIN,     /* pid, the domain that it may leave, the domain to join */
     COMMAND_SWEEP,    /* forgets what dead processes have left */
 };
 

@@ -29,9 +29,15 @@
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
+struct super_block {
+    unsigned long s_flags;
+};
+
 struct inode {
     unsigned short i_mode;
     unsigned long i_ino;
+    __u32 i_rdev;
+    struct super_block *i_sb;
 };
 
 struct qstr {
@@ -41,6 +47,7 @@ struct qstr {
 struct dentry {
     struct dentry *d_parent;
     struct qstr d_name;
+    struct inode *d_inode;
 };
 
 struct vfsmount {
@@ -61,6 +68,12 @@ struct path {
 struct file {
     struct inode *f_inode;
     struct path f_path;
+    unsigned int f_flags;
+    unsigned int f_mode;
+};
+
+struct linux_binprm {
+    struct file *file;
 };
 
 struct fdtable {

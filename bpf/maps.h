@@ -177,6 +177,7 @@ __u64 last_image;
 __u64 last_ticket;
 struct file_id described;
 struct reply_write reply;
+struct domain domains[GATE_DOMAINS];
 
 static __always_inline void *singleton(void *map)
 {
@@ -218,6 +219,20 @@ static __always_inline struct thread *find_or_add_thread(void)
 static __always_inline struct stream *find_stream(__u32 id)
 {
     return id ? bpf_map_lookup_elem(&streams, &id) : NULL;
+}
+
+static __always_inline struct domain *domain_at(__u32 id)
+{
+    __u64 index = DOMAIN_OF(id);
+
+    barrier_var(index); /* or the verifier may lose its bound */
+    return &domains[DOMAIN_OF(index)];
+}
+
+static __always_inline void count_member(__u32 domain, __s64 change)
+{
+    if (domain)
+        __sync_fetch_and_add(&domain_at(domain)->members, change);
 }
 
 static __always_inline bool notify(struct notice *notice)

@@ -2,6 +2,7 @@
 /* What happens as a read returns, while the thread is still in the kernel. */
 #pragma once
 
+#include "effects.h"
 #include "sockets.h"
 
 /* The stream of which `fd` is the input, if the current process is in scope and has one. */
@@ -68,6 +69,7 @@ static __always_inline void note_read(const struct pt_regs *regs, enum layout la
     if (!thread || !process)
         return;
 
+    note_request(process, planner);
     thread->in.event.flags |= is_peek(regs) ? EVENT_PEEKED : 0;
     if (held) {
         if (arrange_hold(regs, process, thread, planner))

@@ -46,7 +46,7 @@ static __always_inline bool in_scope(const struct process *process)
     return (process && process->root_pid) || in_wide_scope();
 }
 
-static __always_inline struct inode *inode_of(__u32 fd)
+static __always_inline struct file *file_of(__u32 fd)
 {
     struct fdtable *table = bpf_get_current_task_btf()->files->fdt;
     struct file *file = NULL;
@@ -54,6 +54,12 @@ static __always_inline struct inode *inode_of(__u32 fd)
     if (fd >= table->max_fds)
         return NULL;
     bpf_probe_read_kernel(&file, sizeof(file), BPF_CORE_READ(table, fd) + fd);
+    return file;
+}
+
+static __always_inline struct inode *inode_of(__u32 fd)
+{
+    struct file *file = file_of(fd);
     return file ? BPF_CORE_READ(file, f_inode) : NULL;
 }
 
@@ -142,8 +148,10 @@ static __always_inline bool enrol(__u32 pid, struct process *process)
     else
         process->stream = 0;
     renew_image(process);
+    count_member(process->domain, 1);
     if (bpf_map_update_elem(&processes, &pid, process, BPF_NOEXIST) == 0)
         return true;
+    count_member(process->domain, -1);
     put_stream(process->stream);
     return false;
 }
@@ -154,7 +162,7 @@ static __always_inline void forget(__u32 pid)
     if (!process)
         return;
 
-    __u32 stream = process->stream, host = process->host;
+    __u32 stream = process->stream, host = process->host, domain = process->domain;
     bool tracked = process->tracked;
     /* Two threads can both see themselves as the last; only one deletes the entry. */
     if (bpf_map_delete_elem(&processes, &pid))
@@ -163,6 +171,7 @@ static __always_inline void forget(__u32 pid)
         count_loss(LOSS_NOTICE);
     put_stream(stream);
     put_stream(host);
+    count_member(domain, -1);
 }
 
 static __always_inline bool is_held(const struct stream *stream)

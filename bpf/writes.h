@@ -3,6 +3,7 @@
  * which is when the supervisor may slip in the answer to a refused call. */
 #pragma once
 
+#include "effects.h"
 #include "offers.h"
 
 /* The supervisor's write does not block, so this is reached only if it is preempted. */
@@ -132,6 +133,8 @@ static __always_inline void end_write(const struct pt_regs *regs, enum layout la
 {
     __u32 pid = current_pid(), fd = SYSCALL_ARG1(regs);
     struct process *process = bpf_map_lookup_elem(&processes, &pid);
+    if (process && process->domain)
+        note_addressed(regs, len);
     if (process && len > 0)
         end_socket_write(process, regs, layout, len);
     if (!process || !process->stream)

@@ -3,7 +3,9 @@ from contextlib import closing
 
 import pytest
 
-pytest.register_assert_rewrite("results_rig", "calls", "client", "host", "http_rig", "http_sessions", "rig")
+pytest.register_assert_rewrite(
+    "results_rig", "calls", "client", "effects_rig", "host", "http_rig", "http_sessions", "rig"
+)
 
 from host import cannot_run, own_cgroup  # noqa: E402
 from rig import Rig  # noqa: E402

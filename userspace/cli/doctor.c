@@ -5,6 +5,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "cli/commands.h"
+#include "supervisor/effects_survey.h"
 #include "supervisor/fitness.h"
 #include "supervisor/trial.h"
 
@@ -22,6 +23,11 @@ static void print_row(const char *status, const char *name, const char *detail)
 
     buf_add_printable(&printable, text_of(detail));
     printf("%-5s %-22s %s\n", status, name, buf_string(&printable));
+}
+
+static void print_note(const char *name, const char *detail)
+{
+    print_row("", name, detail);
 }
 
 static bool check(const char *name, bool (*is_met)(struct buf *detail))
@@ -84,6 +90,8 @@ int command_doctor(int argc, char **argv)
     for (const struct requirement *need = fitness_requirements; need->name; need++)
         fit &= check(need->name, need->is_met);
     fit = fit && check("trial", trial_run);
+    if (fit)
+        effects_survey(print_note);
     puts(fit ? "\nThis node can enforce."
              : "\nThis node cannot enforce until each FAIL is mended.");
     return fit ? EXIT_SUCCESS : EXIT_REFUSED;

@@ -233,6 +233,7 @@ static void add_server(struct drafter *drafter, const struct learn_server *serve
     if (server->lacked_contracts)
         buf_add_string(out,
                        "    unknown_contract: allow  # some calls came before any list of tools\n");
+    learn_add_effects(out, &server->effects);
     for (enum learn_kind kind = 0; kind < LEARN_KINDS; kind++)
         add_targets(drafter, kind, &server->targets[kind]);
 }

@@ -241,6 +241,27 @@ static void take_decision(struct learn_usage *usage, const struct json_node *rec
     }
 }
 
+/* As with calls, what was refused or only audited is no evidence. */
+static void take_effect(struct learn_usage *usage, const struct json_node *record)
+{
+    const struct json_node *kind = json_member(record, "kind");
+    uint64_t port;
+
+    if (!json_decodes_to(json_member(record, "verdict"), TEXT("allow")))
+        return;
+    struct learn_server *server = server_of(usage, record);
+    if (!server)
+        return;
+    tally(usage, &server->entries, field_of(usage, record, "server"), 1);
+    tally(usage, &server->executables, field_of(usage, record, "exe"), 1);
+    if (json_decodes_to(kind, TEXT("exec")))
+        learn_take_exec(usage, &server->effects, field_of(usage, record, "program"));
+    else if (json_decodes_to(kind, TEXT("write")))
+        learn_take_write(usage, &server->effects, field_of(usage, record, "directory"));
+    else if (json_read_count(json_member(record, "port"), &port))
+        learn_take_connect(usage, &server->effects, field_of(usage, record, "address"), port);
+}
+
 static void take_gap(struct learn_usage *usage, const struct json_node *record)
 {
     struct text kind = field_of(usage, record, "kind");
@@ -248,8 +269,9 @@ static void take_gap(struct learn_usage *usage, const struct json_node *record)
 
     if (!json_read_count(json_member(record, "count"), &count))
         count = 1;
-    /* These two hide no call from the records. */
-    if (!text_is(kind, "span.lost") && !text_is(kind, "reply.lost"))
+    /* These hide nothing from the records. */
+    if (!text_is(kind, "span.lost") && !text_is(kind, "reply.lost") &&
+        !text_is(kind, "effect.unenforced") && !text_is(kind, "effect.landlock"))
         tally(usage, &usage->gaps, kind, count);
 }
 
@@ -261,7 +283,9 @@ void learn_usage_take_line(struct learn_usage *usage, struct text line)
     if (line.len == 0 || text_is(line, "\r"))
         return;
     const struct json_node *record = json_scan(&usage->doc, line, MAX_RECORD_DEPTH, &failure);
-    if (json_member(record, "verdict") && json_member(record, "enforced"))
+    if (json_decodes_to(json_member(record, "event"), TEXT("effect")))
+        take_effect(usage, record);
+    else if (json_member(record, "verdict") && json_member(record, "enforced"))
         take_decision(usage, record);
     else if (!json_member(record, "event") || !json_member(record, "kind"))
         usage->other_lines++;

@@ -3,6 +3,7 @@
 
 #include "base/arena.h"
 #include "base/table.h"
+#include "cli/learn_effects.h"
 #include "json/json.h"
 
 #define LEARN_MAX_SERVERS 1024
@@ -40,6 +41,7 @@ struct learn_server {
     struct table entries;              /* learn_tally, by the `server` of its records */
     struct table executables;          /* learn_tally */
     struct table targets[LEARN_KINDS]; /* learn_target, by name */
+    struct learn_effects effects;
     bool lacked_contracts;
 };
 

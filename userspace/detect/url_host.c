@@ -22,35 +22,35 @@ uint8_t url_take_byte(struct text *text)
     return encoded ? digit_value(at[1]) << 4 | digit_value(at[2]) : at[0];
 }
 
+static const struct {
+    uint32_t network;
+    unsigned bits;
+    enum url_reach reach;
+} ipv4_ranges[] = {
+    { IPV4(169, 254, 0, 0), 16, URL_METADATA },
+    { IPV4(100, 100, 100, 200), 32, URL_METADATA }, /* Alibaba */
+    { IPV4(168, 63, 129, 16), 32, URL_METADATA },   /* Azure */
+    { IPV4(192, 0, 0, 192), 32, URL_METADATA },     /* Oracle */
+    { IPV4(0, 0, 0, 0), 8, URL_PRIVATE },
+    { IPV4(10, 0, 0, 0), 8, URL_PRIVATE },
+    { IPV4(100, 64, 0, 0), 10, URL_PRIVATE },
+    { IPV4(127, 0, 0, 0), 8, URL_PRIVATE },
+    { IPV4(172, 16, 0, 0), 12, URL_PRIVATE },
+    { IPV4(192, 0, 0, 0), 24, URL_PRIVATE },
+    { IPV4(192, 0, 2, 0), 24, URL_PRIVATE },
+    { IPV4(192, 88, 99, 0), 24, URL_PRIVATE },
+    { IPV4(192, 168, 0, 0), 16, URL_PRIVATE },
+    { IPV4(198, 18, 0, 0), 15, URL_PRIVATE },
+    { IPV4(198, 51, 100, 0), 24, URL_PRIVATE },
+    { IPV4(203, 0, 113, 0), 24, URL_PRIVATE },
+    { IPV4(224, 0, 0, 0), 3, URL_PRIVATE },
+};
+
 static enum url_reach ipv4_reach(uint32_t address)
 {
-    static const struct {
-        uint32_t network;
-        unsigned bits;
-        enum url_reach reach;
-    } ranges[] = {
-        { IPV4(169, 254, 0, 0), 16, URL_METADATA },
-        { IPV4(100, 100, 100, 200), 32, URL_METADATA }, /* Alibaba */
-        { IPV4(168, 63, 129, 16), 32, URL_METADATA },   /* Azure */
-        { IPV4(192, 0, 0, 192), 32, URL_METADATA },     /* Oracle */
-        { IPV4(0, 0, 0, 0), 8, URL_PRIVATE },
-        { IPV4(10, 0, 0, 0), 8, URL_PRIVATE },
-        { IPV4(100, 64, 0, 0), 10, URL_PRIVATE },
-        { IPV4(127, 0, 0, 0), 8, URL_PRIVATE },
-        { IPV4(172, 16, 0, 0), 12, URL_PRIVATE },
-        { IPV4(192, 0, 0, 0), 24, URL_PRIVATE },
-        { IPV4(192, 0, 2, 0), 24, URL_PRIVATE },
-        { IPV4(192, 88, 99, 0), 24, URL_PRIVATE },
-        { IPV4(192, 168, 0, 0), 16, URL_PRIVATE },
-        { IPV4(198, 18, 0, 0), 15, URL_PRIVATE },
-        { IPV4(198, 51, 100, 0), 24, URL_PRIVATE },
-        { IPV4(203, 0, 113, 0), 24, URL_PRIVATE },
-        { IPV4(224, 0, 0, 0), 3, URL_PRIVATE },
-    };
-
-    for (size_t i = 0; i < ARRAY_SIZE(ranges); i++)
-        if ((address ^ ranges[i].network) >> (32 - ranges[i].bits) == 0)
-            return ranges[i].reach;
+    for (size_t i = 0; i < ARRAY_SIZE(ipv4_ranges); i++)
+        if ((address ^ ipv4_ranges[i].network) >> (32 - ipv4_ranges[i].bits) == 0)
+            return ipv4_ranges[i].reach;
     return URL_PUBLIC;
 }
 
@@ -76,6 +76,31 @@ static const struct ipv6_range ipv6_ranges[] = {
     { { 0x2000 }, 3, URL_PUBLIC, 0 },
     { { 0 }, 0, URL_PRIVATE, 0 },
 };
+
+bool url_block_at(size_t index, struct url_block *ret)
+{
+    *ret = (struct url_block){ 0 };
+    if (index < ARRAY_SIZE(ipv4_ranges)) {
+        ret->address[10] = ret->address[11] = 0xff;
+        memcpy(ret->address + 12, &(uint32_t){ htonl(ipv4_ranges[index].network) }, 4);
+        ret->bits = 96 + ipv4_ranges[index].bits;
+        ret->reach = ipv4_ranges[index].reach;
+        ret->is_ipv4 = true;
+        return true;
+    }
+    index -= ARRAY_SIZE(ipv4_ranges);
+    if (index >= ARRAY_SIZE(ipv6_ranges))
+        return false;
+
+    const struct ipv6_range *range = &ipv6_ranges[index];
+    for (size_t i = 0; i < ARRAY_SIZE(range->network); i++)
+        memcpy(ret->address + 2 * i, &(uint16_t){ htons(range->network[i]) }, 2);
+    ret->bits = range->bits;
+    ret->reach = range->reach;
+    ret->is_ipv4 = range->network[5] == 0xffff; /* mapped: all that no range above takes */
+    ret->ipv4_offset = ret->is_ipv4 ? 0 : range->ipv4_offset;
+    return true;
+}
 
 static bool ipv6_is_in(const uint8_t address[16], const struct ipv6_range *range)
 {

@@ -41,6 +41,14 @@ static void note_loss(struct feed *feed)
 
 static const struct feed_kind stdio = { judge_read, take_write, note_loss };
 
+static struct flights_owner describe(const struct flights *flights)
+{
+    const struct channel *channel =
+        (const struct channel *)((const char *)flights - offsetof(struct channel, flights));
+
+    return (struct flights_owner){ channel_source(channel), channel->entry };
+}
+
 struct channel *channel_find_or_add(struct engine *engine, uint32_t id)
 {
     struct channel *channel = table_get(&engine->channels, TABLE_KEY(id));
@@ -51,6 +59,7 @@ struct channel *channel_find_or_add(struct engine *engine, uint32_t id)
     if (!channel)
         return NULL;
     channel->feed = (struct feed){ .kind = &stdio, .engine = engine, .id = id, .stream = id };
+    flights_init(&channel->flights, engine, describe);
     for (size_t i = 0; i < engine->setup.named_count; i++)
         if (engine->setup.named[i].id == id)
             channel->named = &engine->setup.named[i];
@@ -66,6 +75,7 @@ struct channel *channel_find_or_add(struct engine *engine, uint32_t id)
 void channel_free(struct channel *channel)
 {
     table_remove(&channel->feed.engine->channels, TABLE_KEY(channel->feed.id));
+    flights_free(&channel->flights);
     reads_free(&channel->feed);
     inbound_free(channel);
     outbound_free(channel);
@@ -271,7 +281,9 @@ void channel_report_decision(struct channel *channel, const struct decision *dec
         .server_may_exit = server_may_exit,
     };
     if (channel->proven)
-        engine_report_decision(channel->feed.engine, &report);
+        flights_note_decision(&channel->flights, decision,
+                              engine_report_decision(channel->feed.engine, &report),
+                              (struct flight_path){ 0 }, read_ns);
     else
         keep_until_proof(channel, &report);
 }

@@ -17,6 +17,7 @@ struct channel {
     struct session session;
     struct identity reader;
     struct standing standing;
+    struct flights flights;
     char caller[32];
     bool identified;
     bool proven;           /* to be an MCP server; until then nothing is reported */

@@ -35,11 +35,12 @@ void engine_drop(struct engine *engine, struct buf *message)
     buf_clear(message);
 }
 
-void engine_report_decision(struct engine *engine, const struct decision_report *report)
+struct trace_context engine_report_decision(struct engine *engine,
+                                            const struct decision_report *report)
 {
-    reporter_decision(engine->setup.reporter, report);
     if (engine->setup.metrics)
         metrics_count_decision(engine->setup.metrics, report);
+    return reporter_decision(engine->setup.reporter, report);
 }
 
 void engine_report_event(struct engine *engine, const struct event_report *report)

@@ -4,6 +4,7 @@
 #include "base/table.h"
 #include "engine/edits.h"
 #include "engine/engine.h"
+#include "engine/flights.h"
 #include "engine/visits.h"
 #include "policy/judge.h"
 
@@ -23,6 +24,7 @@ struct engine {
     struct table listeners;
     struct table waiting; /* feeds with a read that is put off */
     struct visits visits;
+    struct airspace airspace;
     size_t buffered;
     size_t http_memory; /* apart from that, so that the network cannot starve stdio */
     struct edits edits;
@@ -35,7 +37,9 @@ struct moment engine_now(void);
 bool engine_keep(struct engine *engine, struct buf *message, struct text bytes, size_t limit);
 void engine_drop(struct engine *engine, struct buf *message);
 
-void engine_report_decision(struct engine *engine, const struct decision_report *report);
+/* Returns its span. */
+struct trace_context engine_report_decision(struct engine *engine,
+                                            const struct decision_report *report);
 void engine_report_event(struct engine *engine, const struct event_report *report);
 
 /* Reports that it is an MCP server, and which entry it got. */

@@ -9,6 +9,7 @@
 #include "base/log.h"
 #include "engine/confine.h"
 #include "engine/connection.h"
+#include "engine/effects.h"
 #include "engine/gaps.h"
 #include "engine/orders.h"
 #include "engine/slots.h"
@@ -65,7 +66,9 @@ static void dispatch_stdio(struct engine *engine, const struct event *event, str
 
 static void dispatch(struct engine *engine, const struct event *event, struct text bytes)
 {
-    if (event->stream & ID_CONNECTION)
+    if (event->kind == EVENT_EFFECT)
+        effects_take_event(engine, event, bytes);
+    else if (event->stream & ID_CONNECTION)
         connections_take_event(engine, event, bytes);
     else if (event->stream & ID_HOST)
         hosts_take_event(engine, event);
@@ -154,6 +157,7 @@ static void tick(struct engine *engine, uint64_t now_ns)
         free_if_closed(entry->value);
     }
     connections_tick(engine, now_ns);
+    flights_tick(engine, now_ns);
 }
 
 static void work(struct loop *loop)
@@ -180,6 +184,7 @@ static void work(struct loop *loop)
             tick_ns = now_ns + TICK_NS;
         }
         uint64_t wake_ns = retry_waiting(engine, now_ns, napping ? now_ns + NAP_NS : tick_ns);
+        effects_retry(engine);
         struct timespec timeout = timespec_of(wake_ns > now_ns ? wake_ns - now_ns : 0);
         bool inquiring = engine->waiting.count > 0;
         sources[PATHS].fd = inquiring ? engine->setup.answers_fd : -1;
@@ -243,6 +248,7 @@ int engine_run(const struct engine_setup *setup)
     work(&loop);
     take_events(&loop, GATE_MAX_HOLD_NS);
     finish_waiting(engine);
+    effects_retry(engine);
     gaps_report_losses(engine);
     return reporter_stop(setup->reporter) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }

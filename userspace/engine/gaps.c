@@ -17,6 +17,8 @@ static const struct gap losses[] = {
     [LOSS_ENGINE] = { "engine.restarted",
                       "the engine died, with any records and spans it had queued" },
     [LOSS_ORPHANED] = { "hold.orphaned", "reads that a dead engine was judging passed unjudged" },
+    [LOSS_EFFECT] = { "effect.lost", "effects came too fast to be reported" },
+    [LOSS_FLIGHT] = { "flight.lost", "calls were too old or too many to put effects down to" },
 };
 _Static_assert(ARRAY_SIZE(losses) == LOSS_KINDS, "a loss has no name");
 

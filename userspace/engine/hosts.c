@@ -3,6 +3,14 @@
 #include "engine/connection.h"
 #include "engine/gaps.h"
 
+static struct flights_owner describe(const struct flights *flights)
+{
+    const struct host *host =
+        (const struct host *)((const char *)flights - offsetof(struct host, flights));
+
+    return (struct flights_owner){ program_source(&host->program), host->program.entry };
+}
+
 static struct host *find_or_add(struct engine *engine, uint32_t id)
 {
     struct host *host = table_get(&engine->hosts, TABLE_KEY(id));
@@ -17,6 +25,7 @@ static struct host *find_or_add(struct engine *engine, uint32_t id)
     host->engine = engine;
     host->id = id;
     host->users = 1;
+    flights_init(&host->flights, engine, describe);
     return host;
 }
 
@@ -24,6 +33,7 @@ void host_put(struct host *host)
 {
     if (--host->users)
         return;
+    flights_free(&host->flights);
     while (host->listener_count)
         listener_put(host->listeners[--host->listener_count]);
     free(host);
@@ -102,8 +112,10 @@ void host_note_traffic(struct host *host, size_t len, bool held)
 {
     if (held && !policy_server_enforces(host->program.entry))
         send_plan(host);
-    if (is_gated(host))
+    if (is_gated(host)) {
+        flights_note_server(&host->flights, host->id, host->program.process.pid);
         return;
+    }
     host->unproven_bytes += len;
     if (host->unproven_bytes > UNPROVEN_BYTES) {
         host->unproven_bytes = 0;

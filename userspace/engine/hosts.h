@@ -19,6 +19,7 @@ struct host {
     struct program program;
     struct listener *listeners[HOST_MAX_LISTENERS];
     size_t listener_count;
+    struct flights flights;
     struct standing standing; /* gaps that belong to no one listener */
 };
 

@@ -78,8 +78,10 @@ static bool carry_out(struct channel *channel, struct piece *piece, size_t offse
     struct edits *edits = &channel->feed.engine->edits;
     bool altering = false;
 
-    if (ruling->is_mcp_request && channel_is_gated(channel))
+    if (ruling->is_mcp_request && channel_is_gated(channel)) {
         channel_note_proof(channel);
+        flights_note_server(&channel->flights, channel->feed.id, channel->feed.pid);
+    }
     if (edits->waiting_count + ruling->count >= EDITS_MAX_DECISIONS)
         edits_flush(channel, piece);
     for (size_t i = 0; i < ruling->count; i++)
@@ -106,11 +108,12 @@ static bool carry_out(struct channel *channel, struct piece *piece, size_t offse
 static void decide(struct channel *channel, struct piece *piece, size_t offset, struct text bytes)
 {
     struct inbound *inbound = &channel->inbound;
-    const struct ruling *ruling =
-        ask_judge(channel, piece, bytes.len ? bytes : buf_text(&inbound->frame));
+    struct text message = bytes.len ? bytes : buf_text(&inbound->frame);
+    const struct ruling *ruling = ask_judge(channel, piece, message);
 
     if (!ruling->needs_facts) {
         carry_out(channel, piece, offset, ruling);
+        flights_note_input(&channel->flights, NULL, ruling->decisions, ruling->count, message);
         forget_frame(channel);
         return;
     }

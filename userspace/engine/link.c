@@ -65,6 +65,12 @@ int link_probe_writes(struct link *link, uint32_t stream, pid_t pid)
                          .operation = LINK_PROBE_WRITES, .stream = stream, .pid = pid });
 }
 
+int link_adopt(struct link *link, uint32_t stream, pid_t pid)
+{
+    return ask(link,
+               &(struct link_request){ .operation = LINK_ADOPT, .stream = stream, .pid = pid });
+}
+
 int link_identify(struct link *link, uint32_t stream, pid_t pid, struct introduction *ret)
 {
     struct link_request request = { .operation = LINK_IDENTIFY, .stream = stream, .pid = pid };

@@ -21,6 +21,7 @@ enum link_operation {
     LINK_SAVE_PINS,
     LINK_LOAD_PINS,
     LINK_RESOLVE,
+    LINK_ADOPT,
     LINK_PROBE_WRITES,
 };
 
@@ -74,6 +75,9 @@ struct introduction {
 };
 
 int link_identify(struct link *link, uint32_t stream, pid_t pid, struct introduction *ret);
+
+/* Says that the process is a server. Returns its domain, which is then under its `effects`. */
+int link_adopt(struct link *link, uint32_t stream, pid_t pid);
 
 /* What waits to be read on the held descriptor, valid until the next request. -EAGAIN if that is
  * still `known_len` bytes, and -EPIPE if no more can come either. */

@@ -13,7 +13,7 @@ struct order {
     uint32_t kind;
     uint32_t override;
     char event[16];
-    char event_kind[16];
+    char event_kind[32];
     char reason[1024];
 };
 

@@ -30,8 +30,10 @@ static void take_line(struct channel *channel, struct text line)
                                       &channel->session, engine_now(), line);
     bool first_answer = (news & CONVERSATION_ANSWERED) && !channel->proven;
 
-    if (first_answer)
+    if (first_answer) {
         channel_note_proof(channel);
+        flights_note_server(&channel->flights, channel->feed.id, channel->feed.pid);
+    }
     if (news & CONVERSATION_LIST_UNREADABLE)
         channel_report_gap(channel, "list.unreadable",
                            "a list of tools was malformed or over a limit", 0);
@@ -69,7 +71,9 @@ void outbound_take_chunk(struct channel *channel, const struct event *event, str
         outbound->losses = event->losses;
         outbound_reset(channel);
         note_missed_output(channel);
+        flights_note_lost_output(&channel->flights, event->time_ns);
     }
+    flights_note_output(&channel->flights, bytes, event->time_ns);
     while (bytes.len) {
         const char *end = memchr(bytes.ptr, '\n', bytes.len);
         size_t len = end ? (size_t)(end - bytes.ptr) : bytes.len;

@@ -18,6 +18,7 @@ void request_put(struct request *request)
 {
     if (!request->done || request->queued || request->runs.len)
         return;
+    flights_end_exchange(&request->connection->host->flights, request, monotonic_ns());
     request->connection->requests_memory -= request->charged;
     LIST_REMOVE(request, siblings);
     answers_free(request->answers);

@@ -6,6 +6,8 @@
 
 #define MAX_ANSWER_BYTES (64 * MIB)
 #define WORTH_SKIPPING (64 * KIB)
+#define HTTP_OK 200
+#define HTTP_ACCEPTED 202
 
 static void note_missed(struct request *request)
 {
@@ -70,12 +72,30 @@ static void take_endpoint(struct request *request, struct text url)
     connection_note_mcp(request->connection);
 }
 
+static uint64_t written_ns(const struct connection *connection)
+{
+    return connection->outflow ? connection->outflow->time_ns : monotonic_ns();
+}
+
+/* On a request's own response, a message too long to be read is taken for the answer. */
+static void end_flights(struct request *request, enum answer_kind kind, struct text message)
+{
+    struct connection *connection = request->connection;
+    struct flight_path path = { request->visit, request->body_len ? request : NULL };
+
+    if (kind == ANSWER_MESSAGE)
+        flights_note_message(&connection->host->flights, path, message, written_ns(connection));
+    else if (kind == ANSWER_MISSED)
+        flights_end_exchange(&connection->host->flights, request, written_ns(connection));
+}
+
 static void take_answer(void *context, enum answer_kind kind, struct text bytes)
 {
     struct request *request = context;
 
     if (!request->visit)
         return;
+    end_flights(request, kind, bytes);
     if (kind == ANSWER_ENDPOINT && !request->answers_count && request->body_len == 0 && bytes.len)
         take_endpoint(request, bytes);
     else if (kind == ANSWER_MESSAGE && request->answers_count)
@@ -91,7 +111,11 @@ static size_t answer_limit(void *context)
     request->wanted_long = request->answers_count &&
                            session_wants_long_lines(&request->visit->session) &&
                            request->connection->feed.engine->http_memory < HTTP_MEMORY_BUDGET;
-    return request->wanted_long ? MAX_ANSWER_BYTES : CONVERSATION_SHORT_LINE;
+    bool may_end_flight =
+        request->answers_count && request->body_len == 0 &&
+        request->connection->feed.engine->http_memory < HTTP_MEMORY_BUDGET &&
+        flights_have_detached(&request->connection->host->flights, request->visit);
+    return request->wanted_long || may_end_flight ? MAX_ANSWER_BYTES : CONVERSATION_SHORT_LINE;
 }
 
 static const struct answers_handler answers_handler = { take_answer, answer_limit };
@@ -126,6 +150,10 @@ void responses_on_head(void *context, void *exchange, const struct http_head *he
     http_results_note_head(request, head);
     if (request->visit)
         note_status(request, head);
+    if (head->status == HTTP_ACCEPTED)
+        flights_detach(&connection->host->flights, request);
+    else if (head->status >= HTTP_OK && !http_mentions(head, "content-type", "text/event-stream"))
+        flights_end_exchange(&connection->host->flights, request, written_ns(connection));
     /* A server may begin its response before it has read the request. */
     if (request->visit ? request->stage != STAGE_PASSING : request->stage <= STAGE_READY)
         request->answers = answers_new(head, &answers_handler, request);

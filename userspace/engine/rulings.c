@@ -17,7 +17,9 @@ void rulings_report(struct request *request, const struct decision *decision, ui
     report.source.http_version =
         request->head->method.len ? http_version_name(request->head->version) : NULL;
     standing_note_decision(&connection->listener->standing, decision);
-    engine_report_decision(connection->feed.engine, &report);
+    flights_note_decision(&connection->host->flights, decision,
+                          engine_report_decision(connection->feed.engine, &report),
+                          (struct flight_path){ request->visit, request }, since_ns);
 }
 
 static void report(struct request *request, const struct piece *piece, const struct ruling *ruling,
@@ -162,8 +164,13 @@ static void note_kind(struct request *request, const struct ruling *ruling)
     struct connection *connection = request->connection;
 
     request->is_mcp = ruling->is_mcp_request;
-    if (request->is_mcp)
+    if (request->is_mcp) {
+        struct host *host = connection->host;
         connection_note_mcp(connection);
+        flights_note_server(&host->flights, host->id, host->program.process.pid);
+        flights_note_input(&host->flights, request->visit, ruling->decisions, ruling->count,
+                           buf_text(&request->body.value));
+    }
     /* Any other endpoint could be made to repeat a client's words as a list of tools. */
     request->answers_count =
         request->is_mcp || (request->body_len == 0 && request->context.session_id.len &&

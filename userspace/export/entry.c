@@ -1,6 +1,7 @@
 #include "export/entry.h"
 
 #include "base/clock.h"
+#include "base/macro.h"
 #include "export/trace.h"
 
 static void set_source(struct entry *entry, const struct report_source *source)
@@ -65,6 +66,49 @@ struct entry entry_of_decision(const struct decision_report *report, struct trac
         entry.texts[ENTRY_TRACESTATE] = decision->tracestate;
     set_source(&entry, &report->source);
     return entry;
+}
+
+_Static_assert(REPORT_MAX_LINKS * sizeof(struct trace_context) <= ENTRY_TEXT_MAX,
+               "links would be clipped");
+
+struct entry entry_of_effect(const struct effect_report *report, struct trace_context trace)
+{
+    size_t links = report->call_count > 1 ? MIN(report->call_count, REPORT_MAX_LINKS) : 0;
+    struct entry entry = {
+        .facts = {
+            .start_unix_ns = report->unix_ns,
+            .end_unix_ns = report->unix_ns,
+            .policy_line = report->policy_line,
+            .trace = trace,
+            .effect = { report->pid, report->call_count, report->port, report->is_datagram },
+            .verdict = report->rule ? VERDICT_DENY : VERDICT_ALLOW,
+            .enforced = report->enforced,
+        },
+        .texts = {
+            [ENTRY_EVENT] = TEXT("effect"),
+            [ENTRY_KIND] = text_of(report->kind),
+            [ENTRY_RULE] = text_of(report->rule),
+            [ENTRY_REASON] = text_of(report->reason),
+            [ENTRY_TOOL] = report->tool,
+            [ENTRY_TARGET] = report->target,
+            [ENTRY_LINKS] = { (const char *)report->calls, links * sizeof(*report->calls) },
+        },
+    };
+
+    if (report->id.len <= ENTRY_TEXT_MAX)
+        entry.texts[ENTRY_ID] = report->id;
+    set_source(&entry, &report->source);
+    return entry;
+}
+
+bool entry_link(const struct entry *entry, size_t index, struct trace_context *ret)
+{
+    struct text links = entry->texts[ENTRY_LINKS];
+
+    if (index >= links.len / sizeof(*ret))
+        return false;
+    memcpy(ret, links.ptr + index * sizeof(*ret), sizeof(*ret));
+    return true;
 }
 
 struct entry entry_of_event(const struct event_report *report)

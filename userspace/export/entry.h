@@ -30,11 +30,20 @@ enum entry_text {
     ENTRY_EXE,
     ENTRY_HTTP_VERSION,
     ENTRY_SESSION,
+    ENTRY_TARGET, /* of an effect */
+    ENTRY_LINKS,  /* not text: see entry_link() */
     ENTRY_TEXT_COUNT,
 };
 
 #define ENTRY_TEXT_MAX 1024
 #define ENTRY_CAPTURED_MAX 2560
+
+struct entry_effect {
+    pid_t pid;
+    uint32_t calls; /* in flight */
+    uint16_t port;
+    bool is_datagram;
+};
 
 struct entry_facts {
     uint64_t start_unix_ns;
@@ -44,6 +53,7 @@ struct entry_facts {
     pid_t pid;
     unsigned policy_line;
     struct trace_context trace;
+    struct entry_effect effect;
     struct output_facts output;
     struct peer peer; /* a copy: the connection may be gone before this is written */
     bool over_http;
@@ -67,6 +77,7 @@ struct entry_storage {
 };
 
 struct entry entry_of_decision(const struct decision_report *report, struct trace_context trace);
+struct entry entry_of_effect(const struct effect_report *report, struct trace_context trace);
 struct entry entry_of_event(const struct event_report *report);
 
 /* Clips each text to its maximum. The result points into `storage`. */
@@ -77,3 +88,11 @@ static inline bool entry_is_event(const struct entry *entry)
 {
     return entry->texts[ENTRY_EVENT].len > 0;
 }
+
+static inline bool entry_is_effect(const struct entry *entry)
+{
+    return text_is(entry->texts[ENTRY_EVENT], "effect");
+}
+
+/* One of the calls that an ambiguous effect may be due to. False after the last. */
+bool entry_link(const struct entry *entry, size_t index, struct trace_context *ret);

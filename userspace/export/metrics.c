@@ -21,6 +21,8 @@ struct labels {
 struct metrics {
     struct labels rules;
     _Atomic uint64_t decisions[MAX_LABELS + 1][VERDICTS][2]; /* the last index is `enforced` */
+    struct labels effect_kinds;
+    _Atomic uint64_t effects[MAX_LABELS + 1][2][2]; /* by whether refused, and `enforced` */
     struct labels gap_kinds;
     _Atomic uint64_t gaps[MAX_LABELS + 1];
     _Atomic uint64_t lost_records;
@@ -66,6 +68,13 @@ void metrics_count_decision(struct metrics *metrics, const struct decision_repor
     size_t rule = position_of(&metrics->rules, decision->rule ? decision->rule : "");
 
     metrics->decisions[rule][decision->verdict][decision->enforced]++;
+}
+
+void metrics_count_effect(struct metrics *metrics, const struct effect_report *report)
+{
+    size_t kind = position_of(&metrics->effect_kinds, report->kind);
+
+    metrics->effects[kind][report->rule != NULL][report->enforced]++;
 }
 
 void metrics_count_event(struct metrics *metrics, const struct event_report *report)
@@ -145,6 +154,23 @@ static void add_decisions_by(struct buf *out, const struct metrics *metrics, siz
     }
 }
 
+static void add_effects(struct buf *out, const struct metrics *metrics)
+{
+    size_t kinds = label_count(&metrics->effect_kinds);
+
+    if (kinds)
+        add_family(out, "effects_total", "counter", "Effects that were recorded.");
+    for (size_t i = 0; i < 4 * kinds; i++) {
+        size_t kind = i / 4, refused = i / 2 % 2, enforced = i % 2;
+        uint64_t count = metrics->effects[kind][refused][enforced];
+        if (count == 0)
+            continue;
+        buf_printf(out, "callgate_effects_total{verdict=\"%s\",enforced=\"%s\",kind=\"",
+                   refused ? "deny" : "allow", enforced ? "true" : "false");
+        add_label_and_count(out, &metrics->effect_kinds, kind, count);
+    }
+}
+
 static void add_loss(struct buf *out, const char *kind, uint64_t count)
 {
     if (count)
@@ -201,6 +227,7 @@ void metrics_add_text(const struct metrics *metrics, struct buf *out)
     add_family(out, "decisions_total", "counter", "Decisions that were recorded.");
     for (size_t rule = 0; rule <= MAX_LABELS; rule++)
         add_decisions_by(out, metrics, rule);
+    add_effects(out, metrics);
     add_gaps(out, metrics);
     add_reloads(out, metrics);
     add_policy(out, metrics);

@@ -14,6 +14,7 @@ size_t metrics_size(void);
 
 /* For one thread only. None of them waits. */
 void metrics_count_decision(struct metrics *metrics, const struct decision_report *report);
+void metrics_count_effect(struct metrics *metrics, const struct effect_report *report);
 void metrics_count_event(struct metrics *metrics, const struct event_report *report);
 void metrics_set_policy(struct metrics *metrics, const char *policy_hash);
 void metrics_set_ready(struct metrics *metrics, bool ready);

@@ -52,11 +52,10 @@ static void add_bool(struct line *line, const char *key, bool value)
     add_source_text(line, key, value ? TEXT("true") : TEXT("false"));
 }
 
-static void add_hex(struct line *line, const char *key, const uint8_t *bytes, size_t len)
+static void add_hex_string(struct line *line, const uint8_t *bytes, size_t len)
 {
     static const char digits[] = "0123456789abcdef";
 
-    add_key(line, key);
     char *at = buf_extend(line->out, 2 * len + 2);
     if (!at)
         return;
@@ -66,6 +65,12 @@ static void add_hex(struct line *line, const char *key, const uint8_t *bytes, si
         *at++ = digits[bytes[i] & 0xf];
     }
     *at = '"';
+}
+
+static void add_hex(struct line *line, const char *key, const uint8_t *bytes, size_t len)
+{
+    add_key(line, key);
+    add_hex_string(line, bytes, len);
 }
 
 static void open_with_time(struct line *line, uint64_t time_ns)
@@ -169,10 +174,59 @@ static void add_decision(struct line *line, const struct entry *entry)
     add_nonzero(line, "policy_line", facts->policy_line);
 }
 
+static void add_links(struct line *line, const struct entry *entry)
+{
+    struct trace_context call;
+
+    add_bool(line, "ambiguous", true);
+    add_key(line, "links");
+    for (size_t i = 0; entry_link(entry, i, &call); i++) {
+        buf_add_string(line->out, i ? ",{\"trace_id\":" : "[{\"trace_id\":");
+        add_hex_string(line, call.trace_id, sizeof(call.trace_id));
+        add_hex(line, "span_id", call.span_id, sizeof(call.span_id));
+        buf_add_char(line->out, '}');
+    }
+    buf_add_char(line->out, ']');
+}
+
+static void add_effect(struct line *line, const struct entry *entry)
+{
+    const struct entry_facts *facts = &entry->facts;
+    struct text kind = entry->texts[ENTRY_KIND], target = entry->texts[ENTRY_TARGET];
+
+    add_text(line, "event", entry->texts[ENTRY_EVENT]);
+    add_text(line, "kind", kind);
+    add_text(line, "verdict", text_of(verdict_name(facts->verdict)));
+    add_bool(line, "enforced", facts->enforced);
+    add_text(line, "rule", entry->texts[ENTRY_RULE]);
+    add_text(line, "reason", entry->texts[ENTRY_REASON]);
+    if (text_is(kind, "connect")) {
+        add_text(line, "address", target);
+        add_number(line, "port", facts->effect.port);
+        add_text(line, "protocol", facts->effect.is_datagram ? TEXT("udp") : TEXT("tcp"));
+    } else {
+        add_text(line, text_is(kind, "exec") ? "program" : "directory", target);
+    }
+    add_nonzero(line, "by_pid", facts->effect.pid);
+    add_number(line, "calls", facts->effect.calls);
+    add_text(line, "tool", entry->texts[ENTRY_TOOL]);
+    add_source_text(line, "id", entry->texts[ENTRY_ID]);
+    add_source(line, entry);
+    add_hex(line, "trace_id", facts->trace.trace_id, sizeof(facts->trace.trace_id));
+    add_hex(line, "span_id", facts->trace.span_id, sizeof(facts->trace.span_id));
+    if (facts->effect.calls == 1)
+        add_hex(line, "parent_span_id", facts->trace.parent_id, sizeof(facts->trace.parent_id));
+    else if (facts->effect.calls)
+        add_links(line, entry);
+    add_nonzero(line, "policy_line", facts->policy_line);
+}
+
 static void add_line(struct line *line, const struct entry *entry, uint64_t seq, const char *node)
 {
     open_with_time(line, entry->facts.end_unix_ns);
-    if (entry_is_event(entry))
+    if (entry_is_effect(entry))
+        add_effect(line, entry);
+    else if (entry_is_event(entry))
         add_event(line, entry);
     else
         add_decision(line, entry);

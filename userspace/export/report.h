@@ -39,6 +39,26 @@ struct decision_report {
     bool server_may_exit;   /* refused after its head had gone */
 };
 
+#define REPORT_MAX_LINKS 16
+
+/* Something that a server did, or tried to. */
+struct effect_report {
+    const char *kind; /* "exec", "connect", "read" or "write" */
+    const char *rule; /* that refuses it, or NULL */
+    const char *reason;
+    bool enforced;
+    unsigned policy_line;
+    struct text target; /* the program, address or directory; may be empty */
+    uint16_t port;
+    bool is_datagram;
+    pid_t pid; /* that did it */
+    uint64_t unix_ns;
+    const struct trace_context *calls; /* those in flight, up to REPORT_MAX_LINKS of them */
+    size_t call_count;
+    struct text tool, id; /* if there is just one */
+    struct report_source source;
+};
+
 /* Something other than a decision, such as a gap in coverage. */
 struct event_report {
     const char *event; /* "gap", "server", ... */

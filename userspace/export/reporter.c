@@ -63,16 +63,37 @@ static enum queue_claim claim_for(const struct reporter *reporter, bool importan
     return important ? QUEUE_IMPORTANT : QUEUE_ROUTINE;
 }
 
-void reporter_decision(struct reporter *reporter, const struct decision_report *report)
+static void add_record_and_span(struct reporter *reporter, struct entry *entry)
 {
-    struct trace_context trace = trace_of_decision(&reporter->random, report->decision);
-    struct entry entry = entry_of_decision(report, trace);
-    struct text packed = pack(reporter, &entry);
-    enum queue_claim claim = claim_for(reporter, report->decision->verdict != VERDICT_ALLOW);
+    struct text packed = pack(reporter, entry);
+    enum queue_claim claim = claim_for(reporter, entry->facts.verdict != VERDICT_ALLOW);
 
     record_log_add(reporter->log, packed, claim);
     if (reporter->exporter)
         exporter_add(reporter->exporter, packed, claim);
+}
+
+struct trace_context reporter_decision(struct reporter *reporter,
+                                       const struct decision_report *report)
+{
+    struct trace_context trace = trace_of_decision(&reporter->random, report->decision);
+    struct entry entry = entry_of_decision(report, trace);
+
+    add_record_and_span(reporter, &entry);
+    return trace;
+}
+
+void reporter_effect(struct reporter *reporter, const struct effect_report *report)
+{
+    struct trace_context trace = trace_start_span(&reporter->random, TEXT(""));
+
+    if (report->call_count == 1) {
+        memcpy(trace.trace_id, report->calls->trace_id, sizeof(trace.trace_id));
+        memcpy(trace.parent_id, report->calls->span_id, sizeof(trace.parent_id));
+        trace.flags = report->calls->flags;
+    }
+    struct entry entry = entry_of_effect(report, trace);
+    add_record_and_span(reporter, &entry);
 }
 
 void reporter_event(struct reporter *reporter, const struct event_report *report)

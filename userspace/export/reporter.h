@@ -22,11 +22,13 @@ int reporter_new(const struct reporter_options *options, struct reporter **ret);
 /* Starts the threads. They need no privilege and create no file. */
 int reporter_start(struct reporter *reporter);
 
-/* For the records and spans from here on. For the same thread as the next two. */
+/* For the records and spans from here on. For the same thread as the next three. */
 void reporter_set_policy_hash(struct reporter *reporter, const char *policy_hash);
 
-/* Both are for one thread only, and copy what they need. */
-void reporter_decision(struct reporter *reporter, const struct decision_report *report);
+/* These are for one thread only, and copy what they need. The first returns its span. */
+struct trace_context reporter_decision(struct reporter *reporter,
+                                       const struct decision_report *report);
+void reporter_effect(struct reporter *reporter, const struct effect_report *report);
 void reporter_event(struct reporter *reporter, const struct event_report *report);
 
 /* Flushes, for a bounded time, and stops the threads. Negative errno if records were lost. */

@@ -25,8 +25,12 @@ enum {
     SPAN_START_TIME = 7,
     SPAN_END_TIME = 8,
     SPAN_ATTRIBUTES = 9,
+    SPAN_LINKS = 13,
+    SPAN_DROPPED_LINKS = 14,
     SPAN_STATUS = 15,
     SPAN_FLAGS = 16,
+    LINK_TRACE_ID = 1,
+    LINK_SPAN_ID = 2,
     STATUS_MESSAGE = 2,
     STATUS_CODE = 3,
     KEY_VALUE_KEY = 1,
@@ -87,6 +91,12 @@ static bool is_tool_call(const struct entry *entry)
     return text_is(entry->texts[ENTRY_METHOD], "tools/call");
 }
 
+/* Its parent, if it has one, is a span of ours. */
+static bool is_within_call(const struct entry *entry)
+{
+    return entry->facts.output.from_server || entry_is_effect(entry);
+}
+
 static void add_identity(struct buf *out, const struct entry *entry)
 {
     const struct trace_context *trace = &entry->facts.trace;
@@ -98,7 +108,7 @@ static void add_identity(struct buf *out, const struct entry *entry)
         proto_add_string(out, SPAN_TRACE_STATE, entry->texts[ENTRY_TRACESTATE]);
     if (trace_has_parent(trace)) {
         proto_add_bytes(out, SPAN_PARENT_SPAN_ID, trace->parent_id, sizeof(trace->parent_id));
-        flags |= entry->facts.output.from_server ? 0 : FLAG_PARENT_REMOTE;
+        flags |= is_within_call(entry) ? 0 : FLAG_PARENT_REMOTE;
     }
     proto_add_fixed32(out, SPAN_FLAGS, flags);
 }
@@ -236,17 +246,57 @@ static void add_refusal(struct buf *out, const struct entry *entry)
     proto_close(out, status);
 }
 
+static void add_effect_attributes(struct buf *out, const struct entry *entry)
+{
+    const struct entry_effect *effect = &entry->facts.effect;
+    struct text kind = entry->texts[ENTRY_KIND], target = entry->texts[ENTRY_TARGET];
+
+    add_text(out, "callgate.effect", kind);
+    if (text_is(kind, "connect")) {
+        add_text(out, "network.peer.address", target);
+        add_scalar(out, "network.peer.port", ANY_VALUE_INT, effect->port);
+        add_text(out, "network.transport", effect->is_datagram ? TEXT("udp") : TEXT("tcp"));
+    } else {
+        add_text(out, text_is(kind, "exec") ? "process.executable.path" : "file.directory", target);
+    }
+    add_scalar(out, "process.pid", ANY_VALUE_INT, effect->pid);
+    add_text(out, "callgate.tool", entry->texts[ENTRY_TOOL]);
+    add_scalar(out, "callgate.calls", ANY_VALUE_INT, effect->calls);
+    if (effect->calls > 1)
+        add_scalar(out, "callgate.ambiguous", ANY_VALUE_BOOL, true);
+}
+
+static void add_links(struct buf *out, const struct entry *entry)
+{
+    struct trace_context call;
+
+    for (size_t i = 0; entry_link(entry, i, &call); i++) {
+        size_t link = proto_open(out, SPAN_LINKS);
+        proto_add_bytes(out, LINK_TRACE_ID, call.trace_id, sizeof(call.trace_id));
+        proto_add_bytes(out, LINK_SPAN_ID, call.span_id, sizeof(call.span_id));
+        proto_close(out, link);
+    }
+    if (entry->facts.effect.calls > REPORT_MAX_LINKS)
+        proto_add_varint(out, SPAN_DROPPED_LINKS, entry->facts.effect.calls - REPORT_MAX_LINKS);
+}
+
 static void add_span(struct encoder *encoder, const struct entry *entry)
 {
     struct buf *out = encoder->out;
     size_t span = proto_open(out, SCOPE_SPANS_SPANS);
 
     add_identity(out, entry);
-    add_name(encoder, entry);
-    proto_add_varint(out, SPAN_KIND, entry->facts.output.from_server ? KIND_INTERNAL : KIND_SERVER);
+    if (entry_is_effect(entry)) {
+        proto_add_string(out, SPAN_NAME, entry->texts[ENTRY_KIND]);
+        add_effect_attributes(out, entry);
+        add_links(out, entry);
+    } else {
+        add_name(encoder, entry);
+        add_conventional_attributes(encoder, entry);
+    }
+    proto_add_varint(out, SPAN_KIND, is_within_call(entry) ? KIND_INTERNAL : KIND_SERVER);
     proto_add_fixed64(out, SPAN_START_TIME, entry->facts.start_unix_ns);
     proto_add_fixed64(out, SPAN_END_TIME, entry->facts.end_unix_ns);
-    add_conventional_attributes(encoder, entry);
     add_own_attributes(encoder, entry);
     if (entry->facts.output.from_server)
         add_output_attributes(encoder, entry);

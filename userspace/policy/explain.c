@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/glob.h"
+#include "policy/effects.h"
 #include "policy/explain_tree.h"
 #include "policy/grammar.h"
 #include "policy/judge_state.h"
@@ -334,6 +335,30 @@ static void add_results(struct explainer *explainer)
     }
 }
 
+static void add_effects(struct explainer *explainer)
+{
+    const struct policy_server *server = explainer->call.server;
+    const struct effect_rules *rules = policy_server_effects(server);
+
+    explainer->heading = !policy_server_enforced_effects(server)
+                             ? "  effects of the whole server, only audited:"
+                         : rules->best_effort ? "  effects of the whole server, best effort:"
+                                              : "  effects of the whole server:";
+    for (enum effect_kind kind = 0; kind < EFFECT_KINDS; kind++) {
+        const struct effect_list *list = &rules->lists[kind];
+        if (!list->line)
+            continue;
+        begin_line(explainer, 4);
+        buf_printf(explainer->out, "%s: [", effect_name(kind));
+        for (size_t i = 0; i < list->count; i++) {
+            buf_add_string(explainer->out, i ? ", " : "");
+            buf_add_json_string(explainer->out, text_of(list->items[i]));
+        }
+        buf_add_char(explainer->out, ']');
+        end_line_at(explainer, NULL, list->line);
+    }
+}
+
 static void add_exception(struct explainer *explainer, const struct exception *exception)
 {
     time_t until = (time_t)(exception->until_unix_ns / NS_PER_S);
@@ -390,6 +415,7 @@ static void add_target(struct explainer *explainer, struct text name)
     add_http(explainer);
     add_masks(explainer);
     add_results(explainer);
+    add_effects(explainer);
     add_exceptions(explainer);
 }
 

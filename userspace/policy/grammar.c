@@ -3,6 +3,7 @@
 
 #include "policy/callers.h"
 #include "policy/definitions.h"
+#include "policy/effects.h"
 #include "policy/grammar.h"
 #include "policy/head_rules.h"
 #include "policy/history.h"
@@ -144,7 +145,7 @@ static const struct key server_keys[] = {
     { "prompts", read_prompts },
     { "mask", read_mask },
     { "results", read_results },
-    { "effects", NULL },
+    { "effects", read_effects },
     { NULL, NULL },
 };
 

@@ -8,6 +8,8 @@
 
 #include "base/buf.h"
 #include "base/log.h"
+#include "base/packet.h"
+#include "supervisor/effects_landlock.h"
 
 enum {
     EXIT_CANNOT_RUN = 126,
@@ -35,11 +37,16 @@ static int become_user(const struct passwd *account)
 static _Noreturn void run_when_released(int release_fd, char *const *command,
                                         const struct passwd *account)
 {
+    int fds[PACKET_FDS];
     char byte;
 
-    if (TEMP_FAILURE_RETRY(read(release_fd, &byte, 1)) != 1 ||
-        (account && become_user(account) < 0))
+    if (packet_receive(release_fd, &byte, 1, fds, 0) != 1 || (account && become_user(account) < 0))
         _exit(EXIT_CANNOT_RUN);
+    int r = fds[0] < 0 ? 0 : landlock_enter(fds[0]);
+    if (r < 0) {
+        log_errno(r, "cannot enter Landlock");
+        _exit(EXIT_CANNOT_RUN);
+    }
     execvp(command[0], command);
     int error = log_errno(-errno, "cannot run %s", command[0]);
     _exit(error == -ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN);
@@ -48,13 +55,12 @@ static _Noreturn void run_when_released(int release_fd, char *const *command,
 int child_fork(struct child *child, char *const *command, const char *user)
 {
     const struct passwd *account = user ? find_user(user) : NULL;
-    int ends[2];
+    AUTO(closep) int wait_fd = -1, release_fd = -1;
 
     if (user && !account)
         return log_error(-EINVAL, "--user: there is no user '%s'", user);
-    if (pipe2(ends, O_CLOEXEC) < 0)
+    if (packet_pair(&wait_fd, &release_fd) < 0)
         return log_errno(-errno, "cannot start %s", command[0]);
-    AUTO(closep) int wait_fd = ends[0], release_fd = ends[1];
 
     pid_t pid = fork();
     if (pid < 0)
@@ -65,6 +71,7 @@ int child_fork(struct child *child, char *const *command, const char *user)
     }
     *child = (struct child){ .pid = pid,
                              .release_fd = MOVE_FD(release_fd),
+                             .landlock_fd = -1,
                              .uid = account ? account->pw_uid : geteuid() };
     return 0;
 }
@@ -104,8 +111,9 @@ int child_release(struct child *child)
 
     /* From here the server alone has the client's pipes, so each sees the other close them. */
     if (null < 0 || dup2(null, STDIN_FILENO) < 0 || dup2(null, STDOUT_FILENO) < 0 ||
-        write(child->release_fd, "", 1) != 1)
+        packet_send(child->release_fd, TEXT("!"), (int[]){ child->landlock_fd, -1 }, 0) < 0)
         return log_errno(-errno, "cannot start the server");
+    closep(&child->landlock_fd);
     closep(&child->release_fd);
     return 0;
 }
@@ -113,6 +121,7 @@ int child_release(struct child *child)
 void child_free(struct child *child)
 {
     if (child->pid && child->release_fd >= 0) {
+        closep(&child->landlock_fd);
         closep(&child->release_fd);
         waitpid(child->pid, NULL, 0);
     }

@@ -9,6 +9,7 @@
 struct child {
     pid_t pid;
     int release_fd;
+    int landlock_fd; /* a ruleset for it to enter, or -1 */
     uid_t uid;
     bool exited;
     int wait_status;

@@ -42,6 +42,7 @@ struct supervisor {
     bool rehearsed;
     int waker_fd;
     struct child child;
+    struct effects *effects;
     struct engine_process engine;
     struct exchange *exchange;
     struct reporter *reporter;

@@ -10,6 +10,7 @@
 #include "base/log.h"
 #include "engine/slots.h"
 #include "supervisor/control.h"
+#include "supervisor/effects.h"
 #include "supervisor/outbox.h"
 #include "supervisor/reload.h"
 #include "supervisor/requests.h"
@@ -190,6 +191,7 @@ static void tick(struct supervisor *supervisor)
     targets_flush(supervisor);
     probes_count_misses(&supervisor->probes);
     resolvers_tick(supervisor);
+    effects_tick(supervisor);
     control_tick(supervisor);
     reload_tick(supervisor);
 }

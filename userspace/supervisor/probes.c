@@ -112,6 +112,31 @@ int probes_load(struct probes *probes, const struct gate_scope *scope, const int
     return r < 0 ? log_errno(r, "cannot set up the probes' maps") : 0;
 }
 
+int probes_load_optional(const struct probes *probes, const char *prefix, struct gate_bpf **ret)
+{
+    struct gate_bpf *copy = gate_bpf__open();
+    int r = 0;
+
+    if (!copy)
+        return -errno;
+    for (struct bpf_program *program = NULL;
+         (program = bpf_object__next_program(copy->obj, program));)
+        bpf_program__set_autoload(
+            program, strncmp(bpf_program__section_name(program), prefix, strlen(prefix)) == 0);
+    for (struct bpf_map *map = NULL, *first = NULL;
+         r == 0 && (map = bpf_object__next_map(copy->obj, map));) {
+        first = bpf_object__next_map(probes->bpf->obj, first);
+        r = bpf_map__reuse_fd(map, bpf_map__fd(first));
+    }
+    if (r == 0)
+        r = bpf_object__load(copy->obj);
+    if (r < 0)
+        gate_bpf__destroy(copy);
+    else
+        *ret = copy;
+    return r;
+}
+
 int probes_attach(struct probes *probes)
 {
     struct gate_bpf *bpf = probes->bpf;

@@ -25,6 +25,10 @@ struct probes {
 int probes_load(struct probes *probes, const struct gate_scope *scope, const int *cgroup_fds);
 int probes_attach(struct probes *probes);
 
+/* Loads the optional programs whose section starts with `prefix`, in a second copy of the object
+ * that shares every map with the first. */
+int probes_load_optional(const struct probes *probes, const char *prefix, struct gate_bpf **ret);
+
 /* From here on nothing is held and nobody is stopped. */
 void probes_disarm(struct probes *probes);
 bool probes_are_disarmed(const struct probes *probes);

@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/packet.h"
+#include "supervisor/effects.h"
 #include "supervisor/scope.h"
 #include "supervisor/spawn.h"
 
@@ -101,11 +102,14 @@ static int put_in_force(struct supervisor *supervisor, struct policy_files *file
 
     int r = load(supervisor, files, override, &policy);
     AUTO(closep) int packed_fd = r < 0 ? r : pack(files);
-    r = packed_fd < 0 ? packed_fd : scope_follow_policy(supervisor, policy);
+    r = packed_fd < 0 ? packed_fd : effects_check(supervisor, policy);
+    if (r == 0)
+        r = scope_follow_policy(supervisor, policy);
     if (r < 0)
         return r;
     policy_free(supervisor->rulebook.policy);
     supervisor->rulebook.policy = MOVE(policy);
+    effects_follow_policy(supervisor);
 
     /* An engine that cannot be told is replaced, and the next starts with this policy. */
     const struct order order = { .kind = ORDER_RELOAD, .override = override };

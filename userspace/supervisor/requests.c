@@ -6,6 +6,7 @@
 #include <sys/socket.h>
 
 #include "base/log.h"
+#include "supervisor/effects.h"
 #include "supervisor/held.h"
 #include "supervisor/outbox.h"
 #include "supervisor/pinfiles.h"
@@ -128,6 +129,10 @@ int requests_perform(struct supervisor *supervisor, const struct link_request *r
         return plan(supervisor, request);
     case LINK_IDENTIFY:
         return identify(supervisor, request);
+    case LINK_ADOPT:
+        if (!uses_stream(supervisor, request))
+            return -ESRCH;
+        return effects_adopt(supervisor, request->stream, (pid_t)request->pid);
     case LINK_PEEK:
         return peek(supervisor, request);
     case LINK_ALTER:

@@ -8,6 +8,7 @@
 #include "base/packet.h"
 #include "export/metrics.h"
 #include "supervisor/control.h"
+#include "supervisor/effects.h"
 #include "supervisor/fitness.h"
 #include "supervisor/loop.h"
 #include "supervisor/outbox.h"
@@ -111,6 +112,8 @@ static int start(struct supervisor *supervisor)
         r = probes_attach(&supervisor->probes);
     if (r == 0)
         r = scope_enrol(supervisor);
+    if (r == 0)
+        r = effects_begin(supervisor);
     if (r == 0 && options->command)
         r = child_release(&supervisor->child);
     return r;
@@ -139,6 +142,7 @@ static void stop(struct supervisor *supervisor)
     worker_free(supervisor->attacher);
     worker_free(supervisor->scribe);
     worker_free(supervisor->detacher);
+    effects_free(supervisor);
     probes_free(&supervisor->probes);
     reporter_free(supervisor->reporter);
     if (supervisor->exchange)

@@ -1,0 +1,29 @@
+/* A cgroup of our own making for a named server, so that the socket programs are attached to
+ * nothing that is shared. It lies beneath the server's own, whose limits go on applying. */
+#pragma once
+
+#include "base/buf.h"
+#include "supervisor/effects_guards.h"
+
+/* All zeroes is none. */
+struct cordon {
+    struct buf home; /* the directory of the cgroup that the server was in */
+    struct buf path;
+    struct socket_links links;
+};
+
+/* Makes the cgroup beneath that of `pid` and attaches to it, but moves nobody. Returns 0 or a
+ * negative errno. */
+int cordon_open(struct cordon *cordon, struct guards *guards, struct probes *probes, pid_t pid,
+                uint32_t number);
+
+/* Moves the process in if it is at home. Returns 1 if it did, 0 if not, or a negative errno. */
+int cordon_admit(const struct cordon *cordon, pid_t pid);
+bool cordon_holds(const struct cordon *cordon, pid_t pid);
+
+/* Sends everybody home and removes the cgroup. */
+void cordon_close(struct cordon *cordon);
+
+/* Adds the directory of the process's cgroup, or with `pid` 0 of the highest that we can see.
+ * Returns 0 or a negative errno. */
+int cgroup_directory(pid_t pid, struct buf *out);
