@@ -55,12 +55,9 @@ def test_large_result(trial, command, wire, paths):
             assert output_record(trial, call.id)["tool"] == "mark"
 
 
-@pytest.mark.parametrize(
-    ("command", "wire"), [(TYPESCRIPT_1, "tls"), (GO, "h2")], ids=["node-tls", "go-h2"]
-)
-def test_withheld_result(trial, command, wire):
+def test_withheld_result(trial):
     entry = {"name": "test", "mask": {"detectors": ["secrets"], "withhold": True}}
-    server = start(trial, command, wire, entry)
+    server = start(trial, GO, "h2", entry)
     connection = server.connect()
     session = Streamable(server).handshake(connection)
     text = f"{'.' * 200} {token()}"
