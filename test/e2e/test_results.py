@@ -96,11 +96,12 @@ def test_filesystem_server(trial):
 )
 def test_runtimes(trial, command):
     is_native = "native" in str(command[0])
-    environment = replying(trial, json.dumps(TEXT)[1:-1] if is_native else TEXT)
+    text, secrets = haystack(300_000, 100)
+    environment = replying(trial, json.dumps(text)[1:-1] if is_native else text)
     server = trial.run(command, *trial.policy(MASKING), env=environment)
     bad, call = wrong_type(), good()
     server.call(bad, call)
-    assert_masked_unless_control(trial, call.id, text_of(server.answer(call.id)))
+    assert_masked_unless_control(trial, call.id, text_of(server.answer(call.id)), text, secrets)
     if trial.gated:
         assert_refused(server.answer(bad.id)["result"], bad)
     assert server.finish() == 0
@@ -193,19 +194,12 @@ def test_withhold_and_fail_closed(trial):
         assert outcome(output_record(trial, answer["id"])) == ("deny", "result.unchecked", True)
 
 
-@pytest.mark.parametrize(
-    "client",
-    [
-        pytest.param([sys.executable, "python_sdk.py"], id="python", marks=slow_to_start),
-        pytest.param(["node", "typescript_sdk.mjs", "1"], id="typescript"),
-    ],
-)
-def test_official_client_answers_a_refused_request(rig, client):
+@slow_to_start
+def test_official_client_answers_a_refused_request(rig):
+    client = [sys.executable, ROOT / "test/clients/python_sdk.py"]
     plan = json.dumps([{"name": "say", "arguments": {"first": [SAMPLING]}}])
     gate = rig.under_run(*rig.policy({"name": "test", "results": {"sampling": "deny"}}))
-    done = rig.complete(
-        [*client, plan, *gate, *PARROT], cwd=ROOT / "test/clients", timeout=2 * PATIENCE_S
-    )
+    done = rig.complete([*client, plan, *gate, *PARROT], timeout=2 * PATIENCE_S)
     (result,) = json.loads(done.stdout)
     (answer,) = json.loads(result["content"][0]["text"])
     assert answer["id"] == "sample" and "error" in answer

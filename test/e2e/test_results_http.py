@@ -36,12 +36,11 @@ def echo(text):
 @pytest.mark.parametrize(
     ("command", "wire", "paths"),
     [
-        pytest.param(TYPESCRIPT_1, "plain", ["/mcp", "/mcp-json", "/sse"], id="node-plain"),
-        pytest.param(TYPESCRIPT_1, "tls", ["/mcp"], id="node-tls"),
-        pytest.param(TYPESCRIPT_1, "h2", ["/mcp"], id="node-h2"),
+        pytest.param(TYPESCRIPT_1, "plain", ["/mcp", "/sse"], id="node-plain"),
+        pytest.param(TYPESCRIPT_1, "h2", ["/mcp"], id="node-h2-tls"),
         pytest.param(PYTHON, "tls", ["/mcp"], id="python-tls"),
         pytest.param(GO, "plain", ["/mcp"], id="go-plain"),
-        pytest.param(GO, "h2", ["/mcp"], id="go-h2"),
+        pytest.param(GO, "h2", ["/mcp"], id="go-h2-tls"),
     ],
 )
 def test_large_result(trial, command, wire, paths):

@@ -37,13 +37,15 @@ static int try_config(const struct field *field, const struct mask_config *confi
                        buf_string(&why) + (is_numbered ? strlen(numbered) : 0));
 }
 
+/* The kind `secret` cannot be named: as a slip for `secrets` it would mask almost nothing. */
 static int check_detector(const struct field *field)
 {
     const char *names[MAX_DETECTORS + 1] = { 0 };
     struct setting word;
 
-    for (size_t i = 0; i < MAX_DETECTORS; i++)
-        names[i] = mask_detector_name(i);
+    for (size_t i = 0, count = 0; i < MAX_DETECTORS && mask_detector_name(i); i++)
+        if (strcmp(mask_detector_name(i), "secret") != 0)
+            names[count++] = mask_detector_name(i);
     return field_read_word(field, names, &word);
 }
 
