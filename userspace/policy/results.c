@@ -111,10 +111,11 @@ static void complain_of_findings(struct hearing *hearing)
     buf_add_string(&reason, "it holds");
     for (size_t i = 0; i < message->kind_count; i++)
         buf_printf(&reason, "%s %s", i ? "," : "", message->counts[i].kind);
-    hearing_complain(hearing, (struct complaint){ .rule = withholds ? "mask.withheld" : "mask.found",
-                                                  .verdict = withholds ? VERDICT_DENY : VERDICT_MASK,
-                                                  .origin = rules->masking,
-                                                  .reason = buf_text(&reason) });
+    hearing_complain(hearing,
+                     (struct complaint){ .rule = withholds ? "mask.withheld" : "mask.found",
+                                         .verdict = withholds ? VERDICT_DENY : VERDICT_MASK,
+                                         .origin = rules->masking,
+                                         .reason = buf_text(&reason) });
 }
 
 /* Acting */
@@ -151,8 +152,8 @@ static struct outcome intend(const struct hearing *hearing, const struct result_
     if (is_about_masks(complaint) && calls && call.now.monotonic_ns < calls->unsure_until_ns)
         call.target = (struct target){ 0 };
     bool enforces = !request->not_held && !is_audited(&call);
-    bool excused =
-        enforces && complaint->verdict != VERDICT_ALLOW && call_is_excused_from(&call, complaint->rule);
+    bool excused = enforces && complaint->verdict != VERDICT_ALLOW &&
+                   call_is_excused_from(&call, complaint->rule);
     return (struct outcome){ complaint, enforces && !excused, excused };
 }
 
@@ -187,7 +188,8 @@ static bool stop(const struct result_request *request, const struct complaint *c
 
     /* A request is still one, with whatever text it has left. */
     if (message->whole.len == 0 || message->role == MASK_ROLE_OTHER)
-        return message->blanked && (message->role != MASK_ROLE_REQUEST || is_about_masks(complaint));
+        return message->blanked &&
+               (message->role != MASK_ROLE_REQUEST || is_about_masks(complaint));
     if (message->role == MASK_ROLE_RESPONSE)
         *rewritten = withhold(request->masker, complaint);
     else
