@@ -8,6 +8,7 @@
 
 #define EPERM 1
 #define EACCES 13
+#define EINVAL 22
 #define SOCK_DGRAM 2
 #define O_ACCMODE 03
 #define O_WRONLY 01
@@ -15,7 +16,7 @@
 #define O_TRUNC 01000
 #define O_PATH 010000000
 #define S_IFCHR 0020000
-#define SB_NOUSER (1UL << 31)
+#define MNT_NS_INTERNAL ((struct mnt_namespace *)-EINVAL)
 #define DEV_NULL (1 << 20 | 3)
 
 /* User-space ABI: sockaddr_in and sockaddr_in6, as far as we read them. */
@@ -67,14 +68,21 @@ static __noinline __u32 judge_endpoint(const struct actor *actor, const struct e
     return lists_endpoint(actor->terms.ruleset, to) ? 0 : EFFECT_UNLISTED;
 }
 
-/* /dev/null, and what is in no directory, such as a pipe reopened through /dev/stdout. */
-static __always_inline bool is_exempt(const struct file *file)
+/* On a mount of the kernel's own: a memfd, a pipe reopened through /dev/stdout, or a layer that
+ * overlayfs opens in our name once the file above it has been judged. */
+static __always_inline bool is_internal(const struct place *place)
 {
-    struct inode *inode = BPF_CORE_READ(file, f_inode);
+    struct mount *mount = place->mount;
+    return BPF_CORE_READ(mount, mnt_ns) == MNT_NS_INTERNAL;
+}
 
-    if ((BPF_CORE_READ(inode, i_mode) & S_IFMT) == S_IFCHR)
-        return BPF_CORE_READ(inode, i_rdev) == DEV_NULL;
-    return BPF_CORE_READ(inode, i_sb, s_flags) & SB_NOUSER;
+static __always_inline bool is_exempt(const struct place *place)
+{
+    struct dentry *dentry = place->dentry;
+    struct inode *inode = BPF_CORE_READ(dentry, d_inode);
+
+    return is_internal(place) || ((BPF_CORE_READ(inode, i_mode) & S_IFMT) == S_IFCHR &&
+                                  BPF_CORE_READ(inode, i_rdev) == DEV_NULL);
 }
 
 /* A named process's launchers have done their work once it reads a request. */
@@ -111,9 +119,11 @@ static __noinline void note_open(enum effect_kind kind, long result)
     if (result == -EACCES && (actor.terms.landlocked & EFFECT_BIT(kind)))
         report_file(actor.domain, kind, EFFECT_UNLISTED | EFFECT_STOPPED | EFFECT_PRESUMED, NULL);
     struct file *file = result < 0 ? NULL : file_of(result);
-    if (!file || is_exempt(file))
+    if (!file)
         return;
     struct place place = place_of_file(file);
+    if (is_exempt(&place))
+        return;
     __u32 flags = judge_file(&actor, kind, &place);
     if (flags || kind == EFFECT_WRITE)
         report_file(actor.domain, kind, flags, &place);

@@ -101,9 +101,11 @@ int guard_open(__u64 *arguments)
 
     if (bpf_get_current_pid_tgid() >> 32 == supervisor_tgid)
         file_guards_fire = true;
-    if (!current_actor(&actor) || is_exempt(file))
+    if (!current_actor(&actor))
         return 0;
     struct place place = place_of_file(file);
+    if (is_exempt(&place))
+        return 0;
     bool writes =
         (BPF_CORE_READ(file, f_mode) & FMODE_WRITE) || (BPF_CORE_READ(file, f_flags) & O_TRUNC);
     return verdict((writes && refuses_file(EFFECT_WRITE, 0, &place)) ||
@@ -131,11 +133,9 @@ GUARD_PATH(chown, 0)
 SEC("?lsm/path_truncate")
 int guard_truncate(__u64 *arguments)
 {
-    const struct path *path = (struct path *)arguments[0];
+    struct place place = place_of((struct path *)arguments[0]);
 
-    if (BPF_CORE_READ(path, dentry, d_inode, i_sb, s_flags) & SB_NOUSER)
-        return 0;
-    return verdict(refuses_change(arguments[0], 0));
+    return verdict(!is_exempt(&place) && refuses_file(EFFECT_WRITE, 0, &place));
 }
 
 /* A new name must not bring a file within reach that was not. */

@@ -29,15 +29,10 @@
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
-struct super_block {
-    unsigned long s_flags;
-};
-
 struct inode {
     unsigned short i_mode;
     unsigned long i_ino;
     __u32 i_rdev;
-    struct super_block *i_sb;
 };
 
 struct qstr {
@@ -58,6 +53,7 @@ struct mount {
     struct mount *mnt_parent;
     struct dentry *mnt_mountpoint;
     struct vfsmount mnt;
+    struct mnt_namespace *mnt_ns;
 };
 
 struct path {

@@ -32,8 +32,8 @@ def require_bpf_lsm():
         pytest.skip("SKIP, NOT TESTED: BPF-LSM does not work on this kernel; run `make vmtest`")
 
 
-def entry(**effects):
-    return {"name": "injectable", **({"effects": effects} if effects else {})}
+def entry(**lists):
+    return {"name": "injectable", **({"effects": lists} if lists else {})}
 
 
 def room(rig, name="inside"):
@@ -63,9 +63,15 @@ def do(server, call):
     return outcome(server.answer(call.id))
 
 
+def effects(rig):
+    """Refusals are decisions, and the rest are events."""
+    records = [record for record in rig.decisions() + rig.events("effect") if "effect" in record]
+    return sorted(records, key=lambda record: record["seq"])
+
+
 def effects_of(rig, call, count=1):
     def found():
-        records = [record for record in rig.events("effect") if record.get("id") == call.id]
+        records = [record for record in effects(rig) if record.get("call_id") == call.id]
         return records if len(records) >= count else None
 
     return wait_for(found, f"{count} effects of {call.id}")
@@ -78,9 +84,10 @@ def assert_effect(rig, call, rule=None, *, enforced=True, **fields):
     (effect,) = effects_of(rig, call)
     decision = rig.record(call.id)
     expected = {
-        "verdict": "deny" if rule else "allow",
+        "event": None if rule else "effect",
+        "verdict": "deny" if rule else None,
         "rule": rule,
-        "enforced": enforced,
+        "enforced": enforced if rule else None,
         "tool": call.tool,
         "trace_id": decision["trace_id"],
         "parent_span_id": decision["span_id"],

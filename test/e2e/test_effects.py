@@ -1,10 +1,13 @@
 """`effects` in the policy, against a server that does whatever it is told."""
 
+import itertools
 import json
 import os
+import shlex
 import shutil
 import signal
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -18,11 +21,13 @@ from effects_rig import (
     Service,
     assert_effect,
     do,
+    effects,
     effects_of,
     entry,
     file_mechanism,
     has_ipv6,
     job,
+    outcome,
     require_bpf_lsm,
     room,
 )
@@ -62,7 +67,7 @@ def test_only_listed_programs_and_ports(trial, how):
 
     assert do(server, call := job("start", [TOUCH, evidence])) == refused(trial, KILLED)
     assert evidence.exists() != trial.gated
-    assert_effect(trial, call, "effect.exec", kind="exec", program=TOUCH)
+    assert_effect(trial, call, "effect.exec", effect="exec", program=TOUCH)
     assert do(server, call := job("start", [TRUE])) == "ok"
     assert_effect(trial, call, program=TRUE)
 
@@ -71,7 +76,7 @@ def test_only_listed_programs_and_ports(trial, how):
     assert_effect(trial, call, "effect.connect", address="127.0.0.1", port=other.port)
     assert do(server, call := job("reach", "127.0.0.1", listed.port)) == "ok"
     assert listed.was_reached(expected=True)
-    assert_effect(trial, call, kind="connect", port=listed.port, protocol="tcp")
+    assert_effect(trial, call, effect="connect", port=listed.port, protocol="tcp")
 
 
 def test_a_program_is_a_file_and_not_a_name(trial):
@@ -110,8 +115,8 @@ def test_launchers_are_free_and_descendants_are_not(trial):
     assert do(server, call) == "ok"
     assert evidence.exists() != trial.gated
     if trial.gated:
-        verdicts = [(each["program"], each["verdict"]) for each in effects_of(trial, call, 3)]
-        assert verdicts == [(SH, "allow"), (SH, "allow"), (TOUCH, "deny")]
+        verdicts = [(each["program"], each.get("verdict")) for each in effects_of(trial, call, 3)]
+        assert verdicts == [(SH, None), (SH, None), (TOUCH, "deny")]
 
 
 def test_paths_are_the_servers_own(trial):
@@ -125,32 +130,43 @@ def test_paths_are_the_servers_own(trial):
     assert do(server, job("start", [TOUCH, trial.path("evidence")])) == refused(trial, KILLED)
 
 
-@pytest.mark.parametrize(
-    "bound, dialled",
-    [("127.0.0.1", "127.0.0.1"), ("::1", "::1"), ("127.0.0.1", "::ffff:127.0.0.1")],
-    ids=["ipv4", "ipv6", "mapped"],
-)
-def test_every_way_to_send(trial, bound, dialled):
-    if ":" in dialled and not has_ipv6():
-        pytest.skip("SKIP, NOT TESTED: loopback has no IPv6 address")
-    ways = ("tcp", "udp", "sendto", "sendmsg")
-    listed = {how: trial.closing(Service(bound, how)) for how in ways}
-    block = "[::1/128]" if ":" in bound else "127.0.0.0/8"
-    connect = ["public", *(f"{block}:{service.port}" for service in listed.values())]
-    server = start(trial, "run", entry(connect=connect))
+def test_every_way_to_send(trial):
+    routes = [("127.0.0.1", "127.0.0.1", "127.0.0.0/8")]
+    if has_ipv6():
+        routes += [("::1", "::1", "[::1/128]"), ("127.0.0.1", "::ffff:127.0.0.1", "127.0.0.1")]
+    cases = list(itertools.product(routes, ("tcp", "udp", "sendto", "sendmsg")))
+    listed = [trial.closing(Service(bound, how)) for (bound, _, _), how in cases]
+    connect = [f"{route[2]}:{each.port}" for (route, _), each in zip(cases, listed, strict=True)]
+    server = start(trial, "run", entry(connect=["public", *connect]))
 
-    for how in ways:
-        while (other := trial.closing(Service(bound, how))).port in {
-            service.port for service in listed.values()
-        }:
-            pass
+    for ((bound, dialled, _), how), service in zip(cases, listed, strict=True):
+        others = (trial.closing(Service(bound, how)) for _ in itertools.count())
+        other = next(each for each in others if all(each.port != one.port for one in listed))
         fields = {"address": bound, "protocol": "tcp" if how == "tcp" else "udp"}
         assert do(server, call := job("reach", dialled, other.port, how)) == refused(trial, "EPERM")
         assert other.was_reached(expected=not trial.gated) != trial.gated
         assert_effect(trial, call, "effect.connect", port=other.port, **fields)
-        assert do(server, call := job("reach", dialled, listed[how].port, how)) == "ok"
-        assert listed[how].was_reached(expected=True)
-        assert_effect(trial, call, port=listed[how].port, **fields)
+        assert do(server, call := job("reach", dialled, service.port, how)) == "ok"
+        assert service.was_reached(expected=True)
+        assert_effect(trial, call, port=service.port, **fields)
+
+
+def test_public_addresses(trial):
+    """In a network namespace that has only loopback, which is given each address as its own."""
+    ip = shutil.which("ip", path=os.defpath + ":/usr/sbin:/sbin")
+    if not (ip and has_ipv6()):
+        pytest.skip("SKIP, NOT TESTED: this needs iproute2 and IPv6")
+    public, through_nat64_to_loopback = ["11.0.0.1", "2a00::1", "64:ff9b::b00:1"], "64:ff9b::7f00:1"
+    steps = [f"{ip} address add {each} dev lo" for each in [*public, through_nat64_to_loopback]]
+    inside = " && ".join([f"{ip} link set lo up", *steps, 'exec "$@"'])
+    command = ["unshare", "--net", SH, "-c", inside, "sh", *INJECTABLE]
+    server = start(trial, "run", entry(connect=["public:9"]), command=command)
+
+    for address in public:
+        assert do(server, job("reach", address, 9, "sendto")) == "ok"
+        assert do(server, job("reach", address, 7, "sendto")) == refused(trial, "EPERM")
+    for address in ("127.0.0.1", "::1", "::ffff:127.0.0.1", through_nat64_to_loopback):
+        assert do(server, job("reach", address, 9, "sendto")) == refused(trial, "EPERM")
 
 
 def test_others_in_the_scope_are_left_alone(rig):
@@ -199,12 +215,12 @@ def test_writes_stay_within_the_root(trial, how):
     server = start_with_files(trial, how, policy)
 
     assert do(server, call := job("write", inside / "a")) == "ok"
-    assert_effect(trial, call, kind="write")
+    assert_effect(trial, call, effect="write")
     (inside / "deep").mkdir()
     assert do(server, job("change", "rename", inside / "a", inside / "deep/a")) == "ok"
     assert do(server, job("write", "/dev/null")) == "ok"
     assert do(server, call := job("write", outside / "new")) == refused(trial, "EACCES")
-    assert_effect(trial, call, "effect.write", kind="write")
+    assert_effect(trial, call, "effect.write", effect="write")
 
     # The argument rule has passed the path by the time that it becomes a link.
     pause = Pause(trial, "write", path=inside / "swapped").begin(server)
@@ -233,9 +249,44 @@ def test_reads_stay_within_the_list(trial, how):
 
     assert do(server, job("read", public)) == "ok"
     assert do(server, call := job("read", secret)) == refused(trial, "EACCES")
-    assert_effect(trial, call, "effect.read", kind="read")
+    assert_effect(trial, call, "effect.read", effect="read")
     moving = job("change", "rename", secret, public)
     assert (do(server, moving) == "ok") != trial.gated
+
+
+def test_files_of_a_container(trial):
+    """On overlayfs, which opens its layers in the server's name."""
+    lower, merged = room(trial, "lower"), room(trial, "merged")
+    for name in ("data", "etc"):
+        (lower / name).mkdir()
+        (lower / name / "old").touch()
+    layers = f"lowerdir={lower},upperdir={room(trial, 'upper')},workdir={room(trial, 'work')}"
+    inside = f'mount -t overlay -o {layers} overlay {merged} && exec "$@"'
+    command = ["unshare", "--mount", SH, "-c", inside, "sh", *INJECTABLE]
+    if trial.gated:
+        require_bpf_lsm()
+    if "overlay" not in Path("/proc/filesystems").read_text():
+        pytest.skip("SKIP, NOT TESTED: this kernel has no overlayfs")
+    server = start(trial, "cgroup", entry(write=[str(merged / "data")]), command=command)
+
+    assert do(server, job("write", merged / "data/old", merged / "data/new")) == "ok"
+    assert do(server, job("write", merged / "etc/old")) == refused(trial, "EACCES")
+
+
+def test_a_server_started_by_a_server_keeps_its_lists(rig):
+    inner = {"name": "inner", "match": {"cmdline": "*--inner*"}}
+    python = os.path.realpath(sys.executable)
+    rig.agent("--cgroup", rig.scope, *rig.policy(inner, entry(exec=[SH, python])))
+    server = rig.server(INJECTABLE)
+    server.handshake()
+
+    call = job("start", [TOUCH, evidence := rig.path("evidence")])
+    requests, answers = rig.file("request", call.message), rig.path("answers")
+    command = shlex.join(map(str, [*INJECTABLE, "--inner"]))
+    line = f'read -r line <{requests}; echo "$line" | {command} >{answers}'
+    assert do(server, job("start", [SH, "-c", line])) == "ok"
+    assert outcome(json.loads(answers.read_text())) == KILLED and not evidence.exists()
+    assert rig.record(call.id)["server"] == "inner"
 
 
 def test_audit_stops_nothing(rig):
@@ -253,11 +304,13 @@ def test_audit_stops_nothing(rig):
     assert not [path for path in rig.scope.iterdir() if path.is_dir()]
 
 
-def reload(rig, path, server_entry):
+def reload(server, path, server_entry):
+    rig = server.rig
     before = len(rig.events("reload"))
     new = path.with_suffix(".new")
     new.write_text(json.dumps({"version": 1, "servers": [server_entry]}))
     new.replace(path)
+    server.process.send_signal(signal.SIGHUP)
     return wait_for(lambda: rig.events("reload")[before:], "the reload")[0]
 
 
@@ -270,9 +323,9 @@ def test_reloads_are_followed(rig):
         return do(server, job("start", [TRUE])), do(server, job("reach", "127.0.0.1", service.port))
 
     assert outcomes() == ("ok", "ok")
-    assert reload(rig, path, entry(exec=[], connect=[]))["kind"] == "ok"
+    assert reload(server, path, entry(exec=[], connect=[]))["kind"] == "ok"
     assert outcomes() == (KILLED, "EPERM")
-    assert reload(rig, path, entry(exec=[TRUE], connect=["127.0.0.1"]))["kind"] == "ok"
+    assert reload(server, path, entry(exec=[TRUE], connect=["127.0.0.1"]))["kind"] == "ok"
     assert outcomes() == ("ok", "ok")
 
 
@@ -283,12 +336,12 @@ def test_file_lists_follow_reloads_only_with_bpf_lsm(rig):
     server = rig.run(INJECTABLE, *options)
     follows = file_mechanism() == "BPF-LSM"
 
-    record = reload(rig, path, entry(write=[str(room(rig))]))
+    record = reload(server, path, entry(write=[str(room(rig))]))
     assert record["kind"] == ("ok" if follows else "failed")
     assert do(server, job("write", room(rig) / "a")) == ("ok" if follows else "EACCES")
     if not follows:
         assert "Landlock" in record["reason"]
-        assert reload(rig, path, entry())["kind"] == "ok"
+        assert reload(server, path, entry())["kind"] == "ok"
         assert gaps(rig, "effect.landlock")
 
 
@@ -321,7 +374,7 @@ def launcher(shared_trial):
 
 
 def refusals(rig, rule):
-    return [record for record in rig.events("effect") if record.get("rule") == rule]
+    return [record for record in effects(rig) if record.get("rule") == rule]
 
 
 @pytest.mark.parametrize("cve", ["2025-49596", "2026-23744", "2026-42271", "2026-30623"])

@@ -5,7 +5,7 @@ import json
 import pytest
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
 
-from calls import encode
+from calls import encode, good
 from collector import Collector, attributes
 from effects_rig import (
     INJECTABLE,
@@ -15,6 +15,7 @@ from effects_rig import (
     Service,
     assert_effect,
     do,
+    effects,
     effects_of,
     entry,
     file_mechanism,
@@ -22,9 +23,9 @@ from effects_rig import (
     outcome,
     room,
 )
-from host import CALLGATE, wait_for
-from http_rig import HttpServer, gaps
-from http_sessions import Streamable
+from host import CALLGATE, GUEST, wait_for
+from http_rig import TYPESCRIPT_1, HttpServer, gaps
+from http_sessions import OldSse, Streamable
 
 pytestmark = pytest.mark.gate
 
@@ -78,7 +79,7 @@ def test_several_in_flight_are_each_linked(rig, collector):
     first, second = Pause(rig).begin(server), Pause(rig, "start", [TRUE]).begin(server)
     assert second.finish(server) == "ok"
 
-    (effect,) = wait_for(lambda: rig.events("effect"), "the effect")
+    (effect,) = wait_for(lambda: effects(rig), "the effect")
     calls = {rig.record(pause.call.id)["span_id"] for pause in (first, second)}
     assert (effect["ambiguous"], effect["calls"]) == (True, 2)
     assert "tool" not in effect and "parent_span_id" not in effect
@@ -122,7 +123,19 @@ def test_over_http(rig, form):
     server.connect().send(session.request(pause.call.message))
     pause.wait_until_begun()
     session.call(connection, job("start", [TRUE]))
-    assert wait_for(lambda: rig.events("effect")[2:], "the effect")[0]["calls"] == 2
+    assert wait_for(lambda: effects(rig)[2:], "the effect")[0]["calls"] == 2
+
+
+@pytest.mark.skipif(GUEST, reason="its runtime starts too slowly under emulation")
+def test_answers_on_a_stream_of_their_own(rig):
+    """HTTP+SSE from the official SDK, over TLS. Each call appends to a file."""
+    server = HttpServer(rig, TYPESCRIPT_1, tls=True)
+    connection = server.connect()
+    session = OldSse(server).handshake(connection)
+
+    for call in (good(), good()):
+        session.call(connection, call)
+        assert_effect(rig, call, effect="write", calls=1)
 
 
 def test_an_audited_call_that_is_judged_late_keeps_its_effects(rig):
@@ -132,7 +145,7 @@ def test_an_audited_call_that_is_judged_late_keeps_its_effects(rig):
 
     server.call(*calls)
     for call in calls:
-        assert_effect(rig, call, enforced=False)
+        assert_effect(rig, call)
 
 
 def test_a_flood_is_bounded_and_counted(rig):
@@ -154,20 +167,21 @@ def test_values_stay_private(rig, capture):
     do(server, writing := job("write", room(rig) / "confidential"))
     assert_effect(rig, starting, program=TRUE)
     assert_effect(rig, writing, directory=str(room(rig)) if capture else None)
-    assert "confidential" not in json.dumps(rig.events("effect"))
+    assert "confidential" not in json.dumps(effects(rig))
 
 
 def test_a_learned_draft_allows_what_was_seen_and_no_more(rig):
     seen, other = rig.closing(Service()), rig.closing(Service())
     policy = rig.file("policy.json", {"version": 1, "capture": ["directories"]})
-    server = rig.run(INJECTABLE, "--policy", policy, "--mode", "audit")
+    auditing = [*rig.under_run("--policy", policy, "--mode", "audit"), *INJECTABLE]
 
     def work(port=seen.port, program=TRUE, directory=None):
         path = (directory or room(rig)) / "a"
         return job("start", [program]), job("reach", "127.0.0.1", port), job("write", path)
 
-    server.call(*work())
-    server.finish()
+    # Nothing holds it, so it can be gone before its first request is looked at.
+    requests = [{"jsonrpc": "2.0", "id": 1, "method": "tools/list"}, *(c.message for c in work())]
+    assert rig.complete(auditing, input=b"".join(map(encode, requests)).decode()).returncode == 0
     records = "".join(json.dumps(each) + "\n" for each in rig.decisions() + rig.events("effect"))
     draft = rig.complete([CALLGATE, "learn"], input=records).stdout
     assert f'exec: ["{TRUE}"]' in draft and f'write: ["{room(rig)}"]' in draft
@@ -176,6 +190,6 @@ def test_a_learned_draft_allows_what_was_seen_and_no_more(rig):
     assert f'connect: ["127.0.0.1:{seen.port}"]' in explained
 
     server = rig.run(INJECTABLE, "--policy", path, "--mode", "audit")
-    for calls, verdict in (work(), "allow"), (work(other.port, TOUCH, rig.directory), "deny"):
+    for calls, verdict in (work(), None), (work(other.port, TOUCH, rig.directory), "deny"):
         server.call(*calls)
-        assert [effects_of(rig, call)[0]["verdict"] for call in calls] == [verdict] * 3
+        assert [effects_of(rig, call)[0].get("verdict") for call in calls] == [verdict] * 3

@@ -247,9 +247,7 @@ static void take_effect(struct learn_usage *usage, const struct json_node *recor
     const struct json_node *kind = json_member(record, "kind");
     uint64_t port;
 
-    if (!json_decodes_to(json_member(record, "verdict"), TEXT("allow")))
-        return;
-    struct learn_server *server = server_of(usage, record);
+    struct learn_server *server = json_member(record, "event") ? server_of(usage, record) : NULL;
     if (!server)
         return;
     tally(usage, &server->entries, field_of(usage, record, "server"), 1);
@@ -283,7 +281,7 @@ void learn_usage_take_line(struct learn_usage *usage, struct text line)
     if (line.len == 0 || text_is(line, "\r"))
         return;
     const struct json_node *record = json_scan(&usage->doc, line, MAX_RECORD_DEPTH, &failure);
-    if (json_decodes_to(json_member(record, "event"), TEXT("effect")))
+    if (json_member(record, "effect"))
         take_effect(usage, record);
     else if (json_member(record, "verdict") && json_member(record, "enforced"))
         take_decision(usage, record);

@@ -189,17 +189,22 @@ static void add_links(struct line *line, const struct entry *entry)
     buf_add_char(line->out, ']');
 }
 
+/* A refusal is a decision. The rest are events, so that they do not count as allowed calls. */
 static void add_effect(struct line *line, const struct entry *entry)
 {
     const struct entry_facts *facts = &entry->facts;
     struct text kind = entry->texts[ENTRY_KIND], target = entry->texts[ENTRY_TARGET];
 
-    add_text(line, "event", entry->texts[ENTRY_EVENT]);
-    add_text(line, "kind", kind);
-    add_text(line, "verdict", text_of(verdict_name(facts->verdict)));
-    add_bool(line, "enforced", facts->enforced);
-    add_text(line, "rule", entry->texts[ENTRY_RULE]);
-    add_text(line, "reason", entry->texts[ENTRY_REASON]);
+    if (verdict_refuses(facts->verdict)) {
+        add_text(line, "verdict", text_of(verdict_name(facts->verdict)));
+        add_bool(line, "enforced", facts->enforced);
+        add_text(line, "rule", entry->texts[ENTRY_RULE]);
+        add_text(line, "reason", entry->texts[ENTRY_REASON]);
+    } else {
+        add_text(line, "event", entry->texts[ENTRY_EVENT]);
+        add_text(line, "kind", kind);
+    }
+    add_text(line, "effect", kind);
     if (text_is(kind, "connect")) {
         add_text(line, "address", target);
         add_number(line, "port", facts->effect.port);
@@ -210,7 +215,7 @@ static void add_effect(struct line *line, const struct entry *entry)
     add_nonzero(line, "by_pid", facts->effect.pid);
     add_number(line, "calls", facts->effect.calls);
     add_text(line, "tool", entry->texts[ENTRY_TOOL]);
-    add_source_text(line, "id", entry->texts[ENTRY_ID]);
+    add_source_text(line, "call_id", entry->texts[ENTRY_ID]);
     add_source(line, entry);
     add_hex(line, "trace_id", facts->trace.trace_id, sizeof(facts->trace.trace_id));
     add_hex(line, "span_id", facts->trace.span_id, sizeof(facts->trace.span_id));

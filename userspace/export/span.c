@@ -185,8 +185,10 @@ static void add_own_attributes(struct encoder *encoder, const struct entry *entr
 {
     struct buf *out = encoder->out;
 
-    add_text(out, "callgate.verdict", text_of(verdict_name(entry->facts.verdict)));
-    add_scalar(out, "callgate.enforced", ANY_VALUE_BOOL, entry->facts.enforced);
+    if (!entry_is_effect(entry) || verdict_refuses(entry->facts.verdict)) {
+        add_text(out, "callgate.verdict", text_of(verdict_name(entry->facts.verdict)));
+        add_scalar(out, "callgate.enforced", ANY_VALUE_BOOL, entry->facts.enforced);
+    }
     add_text(out, "callgate.rule", entry->texts[ENTRY_RULE]);
     add_text(out, "callgate.pointer", entry->texts[ENTRY_POINTER]);
     add_text(out, "callgate.server", entry->texts[ENTRY_SERVER]);

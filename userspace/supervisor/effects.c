@@ -213,6 +213,8 @@ static int begin_named(struct supervisor *supervisor, const struct named_stream 
     /* One --pid may descend from another. */
     probes_get_process(&supervisor->probes, named->root.pid, &process);
     int r = create(supervisor, &named->root, named, process.domain, &confinement);
+    if (r == 0)
+        supervisor->effects->named_domains[named - supervisor->named] = confinement->id;
     if (r == 0 && named->root.pid == supervisor->child.pid)
         r = means_landlock_child(supervisor, confinement,
                                  confinement_entry(confinement, supervisor->rulebook.policy));
@@ -221,8 +223,12 @@ static int begin_named(struct supervisor *supervisor, const struct named_stream 
 
 int effects_begin(struct supervisor *supervisor)
 {
-    supervisor->effects = calloc(1, sizeof(*supervisor->effects));
-    int r = supervisor->effects ? ruleset_define_public(&supervisor->probes) : -ENOMEM;
+    struct effects *effects = supervisor->effects = calloc(1, sizeof(*effects));
+
+    if (effects)
+        effects->named_domains = calloc(supervisor->named_count + 1, sizeof(uint32_t));
+    int r =
+        effects && effects->named_domains ? ruleset_define_public(&supervisor->probes) : -ENOMEM;
     if (r < 0)
         return log_errno(r, "cannot follow effects");
 
@@ -255,6 +261,13 @@ static void prefer_acceptor(const struct supervisor *supervisor, struct identity
         *server = parent;
 }
 
+/* The probes may have seen the outer server serve, whatever the engine has told us. */
+static bool is_nested(const struct supervisor *supervisor, const struct confinement *outer,
+                      const struct stream *stream)
+{
+    return outer->has_server || (domain_of(supervisor, outer->id)->serving && !stream->root_pid);
+}
+
 /* A server cannot shed its lists by starting another. */
 static bool keeps(struct supervisor *supervisor, const struct confinement *outer,
                   const struct policy_server *entry, pid_t pid)
@@ -285,6 +298,14 @@ static void fail_unenforced(struct supervisor *supervisor, const struct policy_s
         log_warning("killed process %d, whose effects are not best effort", pid);
 }
 
+int effects_named_domain(const struct supervisor *supervisor, uint32_t stream)
+{
+    for (size_t i = 0; stream && i < supervisor->named_count; i++)
+        if (supervisor->named[i].id == stream)
+            return (int)supervisor->effects->named_domains[i];
+    return -ESRCH;
+}
+
 int effects_adopt(struct supervisor *supervisor, uint32_t stream_id, pid_t pid)
 {
     struct identity server;
@@ -294,12 +315,13 @@ int effects_adopt(struct supervisor *supervisor, uint32_t stream_id, pid_t pid)
     if (probes_get_process(&supervisor->probes, pid, &process) < 0 ||
         probes_get_stream(&supervisor->probes, stream_id, &stream) < 0 ||
         identity_read(pid, &server) < 0)
-        return -ESRCH;
+        return effects_named_domain(supervisor, stream_id);
     const struct named_stream *named = find_named(supervisor, (pid_t)process.root_pid);
     const struct policy_server *entry =
         choose_entry(supervisor->rulebook.policy, &server, named ? &named->root : NULL);
     struct confinement *confinement = process.domain ? find(supervisor, process.domain) : NULL;
-    if (confinement && confinement->has_server && keeps(supervisor, confinement, entry, pid))
+    if (confinement && is_nested(supervisor, confinement, &stream) &&
+        keeps(supervisor, confinement, entry, pid))
         return (int)confinement->id;
 
     if (stream_id & ID_HOST)
@@ -308,10 +330,11 @@ int effects_adopt(struct supervisor *supervisor, uint32_t stream_id, pid_t pid)
     int r = confinement && !confinement->has_server && stream.root_pid
                 ? set_server(confinement, &server)
                 : create(supervisor, &server, named, process.domain, &confinement);
+    if (r == -ESRCH || r == -ENOENT)
+        return effects_named_domain(supervisor, stream_id);
     if (r < 0) {
-        if (r != -ESRCH && r != -ENOENT)
-            report_gap(supervisor, "effect.unenforced",
-                       "the effects of process %d cannot be followed: %s", pid, strerror(-r));
+        report_gap(supervisor, "effect.unenforced",
+                   "the effects of process %d cannot be followed: %s", pid, strerror(-r));
         if (policy_server_enforced_effects(entry))
             fail_unenforced(supervisor, entry, pid);
         return r;
@@ -339,7 +362,8 @@ void effects_tick(struct supervisor *supervisor)
     age_retired(supervisor->effects);
     TABLE_EACH(entry, &supervisor->effects->confinements) {
         struct confinement *confinement = entry->value;
-        if (!__atomic_load_n(&domain_of(supervisor, confinement->id)->members, __ATOMIC_RELAXED))
+        if (!__atomic_load_n(&domain_of(supervisor, confinement->id)->members, __ATOMIC_RELAXED) &&
+            !cordon_has_inner(&confinement->cordon))
             destroy(supervisor, confinement);
     }
 }
@@ -359,5 +383,6 @@ void effects_free(struct supervisor *supervisor)
     for (size_t i = 0; i < ARRAY_SIZE(effects->scope_links); i++)
         socket_links_free(&effects->scope_links[i]);
     guards_free(&effects->guards);
+    free(effects->named_domains);
     free(MOVE(supervisor->effects));
 }

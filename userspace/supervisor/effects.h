@@ -11,6 +11,10 @@ int effects_begin(struct supervisor *supervisor);
 /* The process, which must use that stream, is a server. Returns its domain or a negative errno. */
 int effects_adopt(struct supervisor *supervisor, uint32_t stream, pid_t pid);
 
+/* For a server that has already gone, as one that is only audited can have. Returns the domain
+ * that a named stream began in, or -ESRCH. */
+int effects_named_domain(const struct supervisor *supervisor, uint32_t stream);
+
 /* Fails if the policy has a list that cannot be enforced and is not best effort. */
 int effects_check(struct supervisor *supervisor, const struct policy *policy);
 

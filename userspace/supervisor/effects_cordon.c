@@ -117,6 +117,12 @@ bool cordon_holds(const struct cordon *cordon, pid_t pid)
     return cordon->path.len && is_in(&cordon->path, pid);
 }
 
+bool cordon_has_inner(const struct cordon *cordon)
+{
+    struct stat status;
+    return cordon->path.len && stat(cordon->path.ptr, &status) == 0 && status.st_nlink > 2;
+}
+
 static void evict(const struct cordon *cordon)
 {
     AUTO(closep) int members = open_members(&cordon->path, O_RDONLY);

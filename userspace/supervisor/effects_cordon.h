@@ -21,6 +21,9 @@ int cordon_open(struct cordon *cordon, struct guards *guards, struct probes *pro
 int cordon_admit(const struct cordon *cordon, pid_t pid);
 bool cordon_holds(const struct cordon *cordon, pid_t pid);
 
+/* Whether another cgroup lies in it, so that it cannot go yet. */
+bool cordon_has_inner(const struct cordon *cordon);
+
 /* Sends everybody home and removes the cgroup. */
 void cordon_close(struct cordon *cordon);
 

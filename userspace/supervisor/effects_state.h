@@ -21,6 +21,7 @@ struct confinement {
 
 struct effects {
     struct table confinements; /* by DOMAIN_OF() their id */
+    uint32_t *named_domains;   /* one for each of supervisor->named */
     uint32_t last_domain;
     uint32_t last_ruleset;
     struct buf retired[2]; /* rulesets that a probe may still be reading, by age in ticks */

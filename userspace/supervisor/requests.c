@@ -131,7 +131,7 @@ int requests_perform(struct supervisor *supervisor, const struct link_request *r
         return identify(supervisor, request);
     case LINK_ADOPT:
         if (!uses_stream(supervisor, request))
-            return -ESRCH;
+            return effects_named_domain(supervisor, request->stream);
         return effects_adopt(supervisor, request->stream, (pid_t)request->pid);
     case LINK_PEEK:
         return peek(supervisor, request);
