@@ -87,6 +87,8 @@ def test_unfinished_bodies_take_bounded_memory(rig):
 
     server.check_calls(session, connection, good(), wrong_type())
     assert peak_memory(engine) - before < MEMORY_BOUND < len(hoarders) * len(body)
+    # It is the hoarders that give way.
+    server.check_calls(session, connection, Call({"padding": "x" * (1 << 19)}), wrong_type())
     for hoarder in hoarders:
         hoarder.reset()
     server.check_calls(session, connection, Call({"padding": "x" * (1 << 20)}), wrong_type())

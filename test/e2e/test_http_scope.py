@@ -90,3 +90,15 @@ def test_server_outside_the_scope_is_untouched(rig, wire):
     rig.stop(agent)
     assert outside.effects() == [unseen.tag]
     assert [record["id"] for record in rig.decisions()] == [refused.id]
+
+
+@pytest.mark.parametrize("wire", ["plain", "h2"])
+def test_other_traffic_does_not_switch_the_gate_off(trial, wire):
+    trial.agent("--cgroup", trial.scope, *trial.policy({"name": "any"}), *trial.known_tools())
+    server = HttpServer(trial, GO, run=None, **WIRES[wire])
+    connection = server.connect()
+
+    for _ in range(100):
+        assert connection.exchange(Request("GET", "/health", {"x": "~" * 60_000})).text == "ok"
+
+    server.check_calls(Streamable(server), server.connect(), wrong_type(), good())

@@ -203,7 +203,9 @@ static void a_request_line_is_smuggling(UNUSED void **state)
 {
     expect("text/plain", TEXT("\r\nPOST /mcp HTTP/1.1\r\n"), "smuggling");
     expect(JSON, TEXT("PRI * HTTP/2.0\r\n"), "smuggling");
-    expect(NULL, TEXT("UPDATEREDIRECTREF  http://a/"), "smuggling");
+    expect(NULL, TEXT("UPDATEREDIRECTREF  http://a/ HTTP/"), "smuggling");
+    expect(NULL, TEXT("GET\vx \tHTTP/1.1\r\n"), "smuggling");
+    expect(NULL, TEXT("GET /index.html 200\n"), "other");
     expect(NULL, TEXT("UPDATEREDIRECTREFS /"), "other");
     expect(NULL, TEXT("GET well: soon"), "other");
     expect(NULL, TEXT("DELETE FROM t"), "other");

@@ -1,6 +1,8 @@
 #include "base/packet.h"
 
 #include <errno.h>
+#include <poll.h>
+#include <stdio.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -57,4 +59,20 @@ int packet_pair(int *one, int *other)
     *one = ends[0];
     *other = ends[1];
     return 0;
+}
+
+bool packet_await_byte(int socket, int timeout_ms)
+{
+    struct pollfd source = { .fd = socket, .events = POLLIN };
+    char byte;
+
+    return TEMP_FAILURE_RETRY(poll(&source, 1, timeout_ms)) > 0 && read(socket, &byte, 1) == 1;
+}
+
+struct sockaddr_un packet_address(int directory, const char *name)
+{
+    struct sockaddr_un address = { .sun_family = AF_UNIX };
+
+    snprintf(address.sun_path, sizeof(address.sun_path), "/proc/self/fd/%d/%.32s", directory, name);
+    return address;
 }

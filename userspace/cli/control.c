@@ -6,6 +6,7 @@
 #include <sys/un.h>
 
 #include "base/log.h"
+#include "base/packet.h"
 
 #define REPLY_BYTES (128 * KIB)
 #define PATIENCE_S 30
@@ -13,11 +14,9 @@
 static int ask(int directory, const char *name, struct text request, struct buf *reply)
 {
     const struct timeval patience = { .tv_sec = PATIENCE_S };
-    struct sockaddr_un address = { .sun_family = AF_UNIX };
+    struct sockaddr_un address = packet_address(directory, name);
     AUTO(closep) int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
 
-    /* The directory's own path may be too long for an address. */
-    snprintf(address.sun_path, sizeof(address.sun_path), "/proc/self/fd/%d/%.32s", directory, name);
     if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience)) < 0 ||
         setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience)) < 0 ||
         connect(fd, (struct sockaddr *)&address, sizeof(address)) < 0 ||

@@ -7,9 +7,6 @@
 #include "engine/patches.h"
 #include "wire/http.h"
 
-/* For all connections together. */
-#define HTTP_MEMORY_BUDGET (128 * MIB)
-
 enum course {
     COURSE_SEEKING, /* the start of a request */
     COURSE_FOLLOWING,

@@ -26,7 +26,8 @@ struct engine {
     struct visits visits;
     struct airspace airspace;
     size_t buffered;
-    size_t http_memory; /* apart from that, so that the network cannot starve stdio */
+    size_t http_memory;    /* apart from that, so that the network cannot starve stdio */
+    uint64_t next_room_ns; /* see budget.c */
     struct edits edits;
     struct buf scratch; /* a write that is being masked */
 };

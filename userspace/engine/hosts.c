@@ -11,6 +11,8 @@ static struct flights_owner describe(const struct flights *flights)
     return (struct flights_owner){ program_source(&host->program), host->program.entry };
 }
 
+#define UNPROVEN_PERIOD_NS (60 * NS_PER_S)
+
 static struct host *find_or_add(struct engine *engine, uint32_t id)
 {
     struct host *host = table_get(&engine->hosts, TABLE_KEY(id));
@@ -48,6 +50,7 @@ static void send_plan(struct host *host)
 {
     enum plan plan = PLAN_WATCH;
 
+    host->dismissed = false;
     if (policy_server_enforces(host->program.entry))
         plan = is_gated(host) ? PLAN_HOLD : PLAN_HOLD_AFTER_ANSWER;
     link_plan(&host->engine->setup.link, host->id, plan, false,
@@ -116,9 +119,13 @@ void host_note_traffic(struct host *host, size_t len, bool held)
         flights_note_server(&host->flights, host->id, host->program.process.pid);
         return;
     }
+    /* Otherwise health checks, or a client, could take a server away from the gate. */
+    if (policy_server_enforces(host->program.entry))
+        return;
     host->unproven_bytes += len;
     if (host->unproven_bytes > UNPROVEN_BYTES) {
         host->unproven_bytes = 0;
+        host->dismissed = true;
         link_plan(&host->engine->setup.link, host->id, PLAN_DISMISS, false, false);
     }
 }
@@ -158,6 +165,19 @@ void hosts_take_event(struct engine *engine, const struct event *event)
     if (host) {
         identify(host, (pid_t)event->pid, (pid_t)event->position);
         report_uncovered(host, gap_of_uncovered(event->flags));
+    }
+}
+
+void hosts_tick(struct engine *engine, uint64_t now_ns)
+{
+    TABLE_EACH(entry, &engine->hosts) {
+        struct host *host = entry->value;
+        if (now_ns - host->period_start_ns < UNPROVEN_PERIOD_NS)
+            continue;
+        host->period_start_ns = now_ns;
+        host->unproven_bytes = 0;
+        if (host->dismissed)
+            send_plan(host);
     }
 }
 

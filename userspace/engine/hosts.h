@@ -13,8 +13,10 @@ struct host {
     uint32_t id;
     size_t users; /* its connections, and the process until it exits */
     bool identified;
-    bool proven; /* one of its listeners is */
+    bool proven;    /* one of its listeners is */
+    bool dismissed; /* for the rest of the period */
     size_t unproven_bytes;
+    uint64_t period_start_ns;
     struct write_guard guard;
     struct program program;
     struct listener *listeners[HOST_MAX_LISTENERS];
@@ -35,6 +37,7 @@ void host_note_traffic(struct host *host, size_t len, bool held);
 void host_note_proof(struct host *host);
 
 void hosts_take_event(struct engine *engine, const struct event *event);
+void hosts_tick(struct engine *engine, uint64_t now_ns);
 
 /* The engine has a new policy. */
 void hosts_note_policy(struct engine *engine);

@@ -1,11 +1,10 @@
 #include "engine/intake.h"
 
+#include "engine/budget.h"
 #include "engine/rulings.h"
 #include "engine/slots.h"
 
 #define MAX_READS_SOUGHT 1024
-/* Over the budget, a connection may still hold this much. */
-#define ASSURED_MEMORY (32 * KIB)
 /* What following a connection costs, in bytes copied, however little it carries. */
 #define READ_COST KIB
 
@@ -193,30 +192,12 @@ static void take_state(struct connection *connection, struct piece *piece)
         take_breakage(connection, piece);
     } else if (state == HTTP_TUNNEL && connection->wants_mcp_tunnel) {
         give_up(connection, piece, "uncovered.websocket", "it serves MCP over WebSocket");
-    } else if (state == HTTP_FOREIGN &&
+    } else if (state == HTTP_FOREIGN && !connection->listener->speaks_http &&
                memmem(piece->bytes.ptr, piece->bytes.len, mark.ptr, mark.len)) {
         give_up(connection, piece, "uncovered.protocol", "it is sent JSON-RPC without HTTP");
     } else if (state != HTTP_FOLLOWING) {
         connection->course = COURSE_IGNORING;
     }
-}
-
-static void keep_to_budget(struct connection *connection, struct piece *piece)
-{
-    struct request *request;
-
-    connection_charge(connection);
-    if (connection->feed.engine->http_memory <= HTTP_MEMORY_BUDGET ||
-        connection->charged <= ASSURED_MEMORY)
-        return;
-    LIST_FOREACH(request, &connection->requests, siblings)
-    {
-        body_drop_value(&request->body);
-        request_charge(request);
-    }
-    connection_charge(connection);
-    if (connection->charged > ASSURED_MEMORY)
-        rulings_refuse_connection(connection, piece, wire_fault(WIRE_NO_MEMORY), 0);
 }
 
 static void advise_passing(struct connection *connection)
@@ -250,8 +231,8 @@ bool intake_judge(struct feed *feed, struct piece *piece, enum patience patience
         patches_consume(&connection->patches, piece->event.position + piece->bytes.len);
     if (connection->course == COURSE_FOLLOWING)
         take_state(connection, piece);
-    if (connection->course == COURSE_FOLLOWING)
-        keep_to_budget(connection, piece);
+    if (connection->course == COURSE_FOLLOWING && !budget_admits(connection))
+        rulings_refuse_connection(connection, piece, wire_fault(WIRE_NO_MEMORY), 0);
     if (connection->course == COURSE_FOLLOWING)
         advise_passing(connection);
     else

@@ -20,6 +20,7 @@ struct listener {
     char address[128];
     bool proven; /* to be an MCP server */
     bool tls;
+    bool speaks_http;
     struct standing standing;
 
     /* Hashes of the paths at which it has answered MCP. */

@@ -200,6 +200,7 @@ static void *on_request(void *context, const struct http_head *head, uint64_t po
     }
     request->connection = connection;
     request->position = position;
+    request->begun_ns = monotonic_ns();
     request->addressed =
         has_mcp_field(head) || listener_knows_path(connection->listener, head->target);
     body_begin(&request->body, head,
@@ -226,8 +227,11 @@ static void follow_body(struct request *request)
     /* Several compressed values, as in a bulk upload, of which the first is no message. */
     bool is_bulk = body->state == BODY_FAULTY && body->fault == BODY_FAULT_TRAILING &&
                    !body->hints.has_method && !request->addressed;
+    /* A file that starts with a comment, sent with no content type. */
+    bool is_source = body->state == BODY_FAULTY && body->fault == BODY_FAULT_DISGUISE &&
+                     !request->addressed && !http_mentions(request->head, "content-type", "json");
 
-    if (body->state == BODY_OTHER || is_bulk) {
+    if (body->state == BODY_OTHER || is_bulk || is_source) {
         request->stage = STAGE_PASSING;
         request->connection->in_doubt |= request->connection->on_trial && body->fed;
         body_drop_value(&request->body);
@@ -236,6 +240,8 @@ static void follow_body(struct request *request)
         request_make_ready(request);
     } else if (body->state == BODY_CLOSED) {
         request->value_end = body->fed;
+        if (request->dropped && (request->addressed || body->hints.has_method))
+            request->fault = wire_fault(WIRE_NO_MEMORY);
         request_make_ready(request);
     }
     request_charge(request);

@@ -42,11 +42,13 @@ struct request {
     uint64_t position;
 
     struct body body;
+    uint64_t begun_ns;
     uint64_t body_len;
     uint64_t value_end;
     const struct wire_fault *fault;
     size_t first_span, last_span; /* counting from 1 */
     bool has_trailer;
+    bool dropped; /* its value, for want of memory */
 
     bool is_old_sse;
     struct remote remote;

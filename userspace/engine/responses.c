@@ -1,5 +1,6 @@
 #include "engine/responses.h"
 
+#include "engine/budget.h"
 #include "engine/http_results.h"
 #include "engine/slots.h"
 #include "mcp/catalog.h"
@@ -110,7 +111,7 @@ static size_t answer_limit(void *context)
 
     request->wanted_long = request->answers_count &&
                            session_wants_long_lines(&request->visit->session) &&
-                           request->connection->feed.engine->http_memory < HTTP_MEMORY_BUDGET;
+                           request->connection->feed.engine->http_memory < 2 * HTTP_MEMORY_BUDGET;
     bool may_end_flight =
         request->answers_count && request->body_len == 0 &&
         request->connection->feed.engine->http_memory < HTTP_MEMORY_BUDGET &&
@@ -147,6 +148,7 @@ void responses_on_head(void *context, void *exchange, const struct http_head *he
     if (request->stage != STAGE_READING)
         connection->on_trial = false;
     connection->responses_lost = false;
+    connection->listener->speaks_http = true;
     http_results_note_head(request, head);
     if (request->visit)
         note_status(request, head);

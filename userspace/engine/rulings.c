@@ -90,6 +90,13 @@ static bool replace_value(struct request *request, struct text replacement)
     return true;
 }
 
+/* An endpoint that takes any bytes would store a spoiled body and report success. */
+static bool is_refused_upload(const struct request *request, const struct piece *piece)
+{
+    return request->fault && !request->addressed && !request->body.hints.has_method &&
+           request->head->version != HTTP_2 && request->position >= piece->event.position;
+}
+
 /* Returns the request's next stage. */
 static enum request_stage carry_out(struct request *request, struct piece *piece,
                                     const struct ruling *ruling)
@@ -103,7 +110,7 @@ static enum request_stage carry_out(struct request *request, struct piece *piece
         /* The usual read need not wait for its record. */
         if (!STAILQ_NEXT(request, next_ready) && !request->has_trailer && piece->is_plain)
             piece_release(&connection->feed, piece);
-    } else if (request->body_len == 0) {
+    } else if (request->body_len == 0 || is_refused_upload(request, piece)) {
         outcome = connection_end(connection, piece, request->position, ruling->kill);
     } else {
         if (!replace_value(request, ruling->replacement)) {

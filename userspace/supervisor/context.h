@@ -62,9 +62,8 @@ struct supervisor {
     struct table resolver_of_stream;
     int answer_fds[2]; /* the engine's end and the resolvers' */
 
-    /* Neither a first contact nor a file must queue behind a detach. */
+    /* A first contact must not queue behind a file. */
     struct worker *attacher;
-    struct worker *detacher;
     struct worker *scribe;
 
     int state_fd; /* STATE/servers, or -1 */

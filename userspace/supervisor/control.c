@@ -13,22 +13,13 @@
 
 #define SILENT_TICKS 10
 
-static struct sockaddr_un address_of(int directory, const char *name)
-{
-    struct sockaddr_un address = { .sun_family = AF_UNIX };
-
-    /* The directory's own path may be too long for an address. */
-    snprintf(address.sun_path, sizeof(address.sun_path), "/proc/self/fd/%d/%.32s", directory, name);
-    return address;
-}
-
 static void remove_dead_sockets(int directory_fd)
 {
     int fd = dup(directory_fd);
     AUTO(closedirp) DIR *directory = fd < 0 ? NULL : fdopendir(fd);
 
     for (struct dirent *entry; directory && (entry = readdir(directory));) {
-        struct sockaddr_un address = address_of(directory_fd, entry->d_name);
+        struct sockaddr_un address = packet_address(directory_fd, entry->d_name);
         AUTO(closep) int probe = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
         if (strstr(entry->d_name, ".sock") &&
             connect(probe, (struct sockaddr *)&address, sizeof(address)) < 0 &&
@@ -48,7 +39,7 @@ static int start_listening(struct control *control)
         return -errno;
     snprintf(temporary, sizeof(temporary), "new-%08x", unique);
     snprintf(control->name, sizeof(control->name), "%d-%08x.sock", getpid(), unique);
-    struct sockaddr_un address = address_of(control->directory_fd, temporary);
+    struct sockaddr_un address = packet_address(control->directory_fd, temporary);
     control->listen_fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (control->listen_fd < 0 ||
         bind(control->listen_fd, (struct sockaddr *)&address, sizeof(address)) < 0 ||

@@ -141,7 +141,6 @@ static void turn(struct supervisor *supervisor, uint64_t until_ns)
         LINK,
         NOTICES,
         ATTACHER,
-        DETACHER,
         SCRIBE,
         CONTROL,
         SIGNALS
@@ -150,7 +149,6 @@ static void turn(struct supervisor *supervisor, uint64_t until_ns)
         [LINK] = { .fd = supervisor->engine.link_fd, .events = POLLIN },
         [NOTICES] = { .fd = supervisor->probes.notices_fd, .events = POLLIN },
         [ATTACHER] = { .fd = worker_fd(supervisor->attacher), .events = POLLIN },
-        [DETACHER] = { .fd = worker_fd(supervisor->detacher), .events = POLLIN },
         [SCRIBE] = { .fd = worker_fd(supervisor->scribe), .events = POLLIN },
         [CONTROL] = { .fd = control_fd(supervisor), .events = POLLIN },
         [SIGNALS] = { .fd = supervisor->signal_fd, .events = POLLIN },
@@ -169,8 +167,6 @@ static void turn(struct supervisor *supervisor, uint64_t until_ns)
         requests_serve(supervisor);
     if (sources[ATTACHER].revents)
         worker_collect(supervisor->attacher);
-    if (sources[DETACHER].revents)
-        worker_collect(supervisor->detacher);
     if (sources[SCRIBE].revents)
         worker_collect(supervisor->scribe);
     if (sources[CONTROL].revents)

@@ -6,16 +6,16 @@
 #include <sys/uio.h>
 
 #include "base/log.h"
+#include "supervisor/detacher.h"
 #include "supervisor/fitness.h"
 #include "supervisor/site.h"
-#include "supervisor/targets.h"
 
 static int try_each_step(struct supervisor *supervisor)
 {
     int link = site_try(&supervisor->probes);
     if (link < 0)
         return log_errno(link, "cannot enforce: attaching a uprobe failed");
-    targets_detach_later(supervisor, link);
+    detacher_add(link);
 
     pid_t engine = supervisor->engine.pid;
     struct iovec byte = { supervisor->exchange->payload + LINK_PAYLOAD_BYTES - 1, 1 };

@@ -90,15 +90,6 @@ static _Noreturn void become_engine(struct supervisor *supervisor, int link_fd, 
                                                                  : engine_run(&setup));
 }
 
-static bool becomes_ready(int lifeline_fd)
-{
-    struct pollfd lifeline = { .fd = lifeline_fd, .events = POLLIN };
-    char byte;
-
-    return TEMP_FAILURE_RETRY(poll(&lifeline, 1, START_TIMEOUT_MS)) > 0 &&
-           read(lifeline_fd, &byte, 1) == 1;
-}
-
 static int fork_engine(struct supervisor *supervisor)
 {
     struct engine_process *engine = &supervisor->engine;
@@ -124,7 +115,7 @@ int spawn_engine(struct supervisor *supervisor)
 
     engine->started_ns = monotonic_ns();
     int r = fork_engine(supervisor);
-    if (r == 0 && !becomes_ready(engine->lifeline_fd)) {
+    if (r == 0 && !packet_await_byte(engine->lifeline_fd, START_TIMEOUT_MS)) {
         kill(engine->pid, SIGKILL);
         waitpid(engine->pid, NULL, 0);
         r = log_error(-ECHILD, "the engine did not start");

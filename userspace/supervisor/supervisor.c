@@ -8,6 +8,7 @@
 #include "base/packet.h"
 #include "export/metrics.h"
 #include "supervisor/control.h"
+#include "supervisor/detacher.h"
 #include "supervisor/effects.h"
 #include "supervisor/fitness.h"
 #include "supervisor/loop.h"
@@ -66,8 +67,7 @@ static int prepare_engine(struct supervisor *supervisor)
 static int load(struct supervisor *supervisor)
 {
     AUTO(scope_plan_free) struct scope_plan plan = { 0 };
-    struct worker **workers[] = { &supervisor->attacher, &supervisor->detacher,
-                                  &supervisor->scribe };
+    struct worker **workers[] = { &supervisor->attacher, &supervisor->scribe };
     const char *state_path = supervisor->options->state_path;
 
     int r = scope_prepare(supervisor, &plan);
@@ -141,7 +141,7 @@ static void stop(struct supervisor *supervisor)
     store_free(supervisor);
     worker_free(supervisor->attacher);
     worker_free(supervisor->scribe);
-    worker_free(supervisor->detacher);
+    detacher_finish();
     effects_free(supervisor);
     probes_free(&supervisor->probes);
     reporter_free(supervisor->reporter);

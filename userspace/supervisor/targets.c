@@ -8,6 +8,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "supervisor/detacher.h"
 #include "supervisor/site.h"
 
 #define CONTACT_PATIENCE_NS (30 * NS_PER_S) /* many servers may start at once */
@@ -39,36 +40,9 @@ struct target {
     bool is_launcher; /* stopped by itself, and will continue its child when it is continued */
 };
 
-struct detachment {
-    struct job job;
-    int link;
-};
-
 static struct target *find(struct supervisor *supervisor, pid_t pid)
 {
     return table_get(&supervisor->targets, TABLE_KEY(pid));
-}
-
-static void detach(struct job *job)
-{
-    close(((struct detachment *)job)->link);
-}
-
-static void free_job(struct job *job)
-{
-    free(job);
-}
-
-void targets_detach_later(struct supervisor *supervisor, int link)
-{
-    struct detachment *detachment = malloc(sizeof(*detachment));
-
-    if (!detachment) {
-        close(link);
-        return;
-    }
-    *detachment = (struct detachment){ { .run = detach, .finish = free_job }, link };
-    worker_submit(supervisor->detacher, &detachment->job);
 }
 
 static void free_contact(struct contact *contact)
@@ -79,7 +53,7 @@ static void free_contact(struct contact *contact)
     probes_forget_site(probes, (struct site_key){ contact->image, site->address });
     probes_forget_site(probes, (struct site_key){ contact->image, site->caller });
     while (site->links.count)
-        targets_detach_later(contact->supervisor, site->links.fds[--site->links.count]);
+        detacher_add(site->links.fds[--site->links.count]);
     free(contact);
 }
 
@@ -163,6 +137,8 @@ int targets_pidfd(struct supervisor *supervisor, pid_t pid)
 static void run_contact(struct job *job)
 {
     struct contact *contact = (struct contact *)job;
+
+    detacher_wait_for_room();
     contact->error = site_attach(&contact->site);
 }
 

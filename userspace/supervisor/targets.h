@@ -24,7 +24,5 @@ void targets_flush(struct supervisor *supervisor);
 /* Continues parked processes that nobody else will, and forgets dead ones. */
 void targets_sweep(struct supervisor *supervisor);
 
-void targets_detach_later(struct supervisor *supervisor, int link);
-
 /* Continues every target and lets go of it. Disarm the probes first. */
 void targets_free(struct supervisor *supervisor);

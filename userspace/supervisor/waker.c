@@ -46,15 +46,6 @@ static int wait_and_wake(int lifeline_fd, int notices_fd)
     return EXIT_SUCCESS;
 }
 
-static bool hears_from(int fd)
-{
-    char byte;
-
-    return TEMP_FAILURE_RETRY(
-               poll(&(struct pollfd){ .fd = fd, .events = POLLIN }, 1, PATIENCE_MS)) > 0 &&
-           read(fd, &byte, 1) == 1;
-}
-
 int waker_start(struct supervisor *supervisor)
 {
     AUTO(closep) int ours = -1, theirs = -1;
@@ -69,7 +60,7 @@ int waker_start(struct supervisor *supervisor)
         _exit(fork() == 0 ? wait_and_wake(theirs, supervisor->probes.notices_fd) : EXIT_SUCCESS);
     closep(&theirs);
     waitpid(pid, NULL, 0);
-    if (!hears_from(ours))
+    if (!packet_await_byte(ours, PATIENCE_MS))
         return log_error(-ECHILD, "the waker did not start");
     supervisor->waker_fd = MOVE_FD(ours);
     return 0;
@@ -78,6 +69,6 @@ int waker_start(struct supervisor *supervisor)
 void waker_stop(struct supervisor *supervisor)
 {
     if (supervisor->waker_fd >= 0 && packet_send(supervisor->waker_fd, TEXT("!"), NULL, 0) == 0)
-        hears_from(supervisor->waker_fd); /* its end */
+        packet_await_byte(supervisor->waker_fd, PATIENCE_MS); /* its end */
     closep(&supervisor->waker_fd);
 }

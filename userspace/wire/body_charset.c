@@ -19,6 +19,15 @@ static enum body_charset classify(struct text name)
         { "iso-8859-1[0-6]", BODY_CHARSET_ASCII_SUPERSET },
         { "latin1", BODY_CHARSET_ASCII_SUPERSET },
         { "windows-125[0-8]", BODY_CHARSET_ASCII_SUPERSET },
+        { "koi8-[ru]", BODY_CHARSET_ASCII_SUPERSET },
+        { "shift[-_]jis", BODY_CHARSET_ASCII_SUPERSET },
+        { "euc-jp", BODY_CHARSET_ASCII_SUPERSET },
+        { "euc-kr", BODY_CHARSET_ASCII_SUPERSET },
+        { "gbk", BODY_CHARSET_ASCII_SUPERSET },
+        { "gb2312", BODY_CHARSET_ASCII_SUPERSET },
+        { "gb18030", BODY_CHARSET_ASCII_SUPERSET },
+        { "big5", BODY_CHARSET_ASCII_SUPERSET },
+        { "binary", BODY_CHARSET_ASCII_SUPERSET },
     };
     char lower[MAX_NAME_LEN + 1] = { 0 };
 
@@ -57,8 +66,8 @@ static enum body_charset read_parameter(struct text rest)
     struct text quote = { rest.ptr, starts_with_any(rest, "\"'") };
     rest = skip_blanks(text_skip(rest, quote.len));
     struct text name = { rest.ptr, 0 };
-    while (name.len < rest.len &&
-           (isalnum((uint8_t)rest.ptr[name.len]) || rest.ptr[name.len] == '-'))
+    while (name.len < rest.len && (isalnum((uint8_t)rest.ptr[name.len]) ||
+                                   starts_with_any(text_skip(rest, name.len), "-_")))
         name.len++;
     rest = skip_blanks(text_skip(rest, name.len));
     if (!text_starts_with(rest, quote))

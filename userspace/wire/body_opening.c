@@ -1,14 +1,12 @@
 #include "wire/body_opening.h"
 
-#include <ctype.h>
-
 enum opening_part {
     PART_SPACE,
     PART_CHARACTER, /* of several bytes, which may turn out to be white space */
     PART_WORD,
     PART_BEFORE_TARGET,
-    PART_SCHEME,
-    PART_AFTER_SCHEME,
+    PART_TARGET,
+    PART_VERSION,
 };
 
 static const char *const comment_marks[] = { "/*", "//", "#", ")]}'", NULL };
@@ -129,7 +127,7 @@ static enum opening_kind in_word(struct opening *opening, char byte)
 {
     if (byte == '\0') /* a comment may be in UTF-16 too */
         return OPENING_UNDECIDED;
-    if (isblank((uint8_t)byte) && is_one_of(word_of(opening), methods))
+    if (is_trimmed((uint8_t)byte) && byte != '\n' && is_one_of(word_of(opening), methods))
         return go_on_to(opening, PART_BEFORE_TARGET);
     opening->word[opening->word_len++] = byte;
 
@@ -159,20 +157,23 @@ static enum opening_kind in_space(struct opening *opening, char byte)
     return may_begin_trimmed(code) ? in_character(opening, byte) : in_word(opening, byte);
 }
 
-static enum opening_kind before_target(struct opening *opening, char byte)
+/* Lax servers split the line at any white space, and take anything for a target. */
+static enum opening_kind in_request_line(struct opening *opening, char byte)
 {
-    if (isblank((uint8_t)byte))
-        return OPENING_UNDECIDED;
-    if (byte == '/' || byte == '*')
-        return OPENING_REQUEST_LINE;
-    return isalpha((uint8_t)byte) ? go_on_to(opening, PART_SCHEME) : OPENING_OTHER;
-}
+    const struct text version = TEXT("HTTP/");
+    bool is_space = is_trimmed((uint8_t)byte);
 
-static enum opening_kind in_scheme(struct opening *opening, char byte)
-{
-    if (isalnum((uint8_t)byte) || byte == '+' || byte == '-' || byte == '.')
-        return OPENING_UNDECIDED;
-    return byte == ':' ? go_on_to(opening, PART_AFTER_SCHEME) : OPENING_OTHER;
+    if (byte == '\n')
+        return OPENING_OTHER;
+    if (opening->part == PART_BEFORE_TARGET)
+        return is_space ? OPENING_UNDECIDED : go_on_to(opening, PART_TARGET);
+    if (opening->part == PART_TARGET || (is_space && opening->word_len == 0)) {
+        opening->word_len = 0;
+        return is_space ? go_on_to(opening, PART_VERSION) : OPENING_UNDECIDED;
+    }
+    if (byte != version.ptr[opening->word_len++])
+        return OPENING_OTHER;
+    return opening->word_len == version.len ? OPENING_REQUEST_LINE : OPENING_UNDECIDED;
 }
 
 enum opening_kind opening_feed(struct opening *opening, char byte)
@@ -191,11 +192,7 @@ enum opening_kind opening_feed(struct opening *opening, char byte)
         return in_character(opening, byte);
     case PART_WORD:
         return in_word(opening, byte);
-    case PART_BEFORE_TARGET:
-        return before_target(opening, byte);
-    case PART_SCHEME:
-        return in_scheme(opening, byte);
     default:
-        return byte == '/' ? OPENING_REQUEST_LINE : OPENING_OTHER;
+        return in_request_line(opening, byte);
     }
 }
