@@ -216,8 +216,8 @@ int on_task_exit(UNUSED __u64 *arguments)
 {
     struct task_struct *task = bpf_get_current_task_btf();
 
-    /* This comes before its files are closed, which is what continues the servers. */
-    if ((__u32)task->tgid == supervisor_tgid)
+    /* Its first thread gets here before its files are closed, which continues the servers. */
+    if ((__u32)task->pid == supervisor_tgid)
         __sync_lock_test_and_set(&disarmed, true);
     forget_thread(task->pid);
 
