@@ -31,7 +31,7 @@ from effects_rig import (
     require_bpf_lsm,
     room,
 )
-from host import CALLGATE, read_proc, wait_for
+from host import CALLGATE, GUEST, read_proc, wait_for
 from http_rig import HttpServer, gaps
 from http_wire import Request
 
@@ -41,12 +41,15 @@ LOADER = "/lib64/ld-linux-x86-64.so.2"
 
 
 def start(rig, how, server_entry, *options, command=INJECTABLE):
-    """A server past its handshake, under `run`, `--pid` or `--cgroup`."""
+    """A server past its handshake, under `run`, `--pid`, `--cgroup` or `--all`."""
     options = [*rig.policy(server_entry), *options]
     if how == "run":
         return rig.run(command, *options)
     if how == "cgroup":
         rig.agent("--cgroup", rig.scope, *options)
+    if how == "all":
+        assert GUEST, "--all would gate other programs"
+        rig.agent("--all", *options)
     server = rig.server(command)
     if how == "pid":
         server.initialize()
@@ -59,7 +62,7 @@ def refused(rig, error):
     return error if rig.gated else "ok"
 
 
-@pytest.mark.parametrize("how", ["run", "pid", "cgroup"])
+@pytest.mark.parametrize("how", ["run", "pid", "cgroup", *(["all"] if GUEST else [])])
 def test_only_listed_programs_and_ports(trial, how):
     listed, other = trial.closing(Service()), trial.closing(Service())
     server = start(trial, how, entry(exec=[TRUE], connect=[f"127.0.0.1:{listed.port}"]))

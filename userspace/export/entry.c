@@ -130,15 +130,20 @@ struct entry entry_of_event(const struct event_report *report)
 
 struct text entry_pack(const struct entry *entry, struct entry_storage *storage)
 {
-    char *at = mempcpy(storage->bytes, &entry->facts, sizeof(entry->facts));
+    struct entry_facts facts = entry->facts;
+    char *at = storage->bytes + sizeof(facts);
 
+    facts.present = 0;
     for (size_t i = 0; i < ENTRY_TEXT_COUNT; i++) {
         struct text text =
             text_clip(entry->texts[i], i == ENTRY_CAPTURED ? ENTRY_CAPTURED_MAX : ENTRY_TEXT_MAX);
+        if (text.len == 0)
+            continue;
+        facts.present |= 1U << i;
         at = mempcpy(at, &(uint16_t){ text.len }, sizeof(uint16_t));
-        if (text.len)
-            at = mempcpy(at, text.ptr, text.len);
+        at = mempcpy(at, text.ptr, text.len);
     }
+    memcpy(storage->bytes, &facts, sizeof(facts));
     return (struct text){ storage->bytes, at - storage->bytes };
 }
 
@@ -149,10 +154,13 @@ struct entry entry_unpack(struct text packed)
 
     memcpy(&entry.facts, packed.ptr, sizeof(entry.facts));
     for (size_t i = 0; i < ENTRY_TEXT_COUNT; i++) {
-        uint16_t len;
-        memcpy(&len, at, sizeof(len));
-        entry.texts[i] = (struct text){ at + sizeof(len), len };
-        at += sizeof(len) + len;
+        uint16_t len = 0;
+        if (entry.facts.present & 1U << i) {
+            memcpy(&len, at, sizeof(len));
+            at += sizeof(len);
+        }
+        entry.texts[i] = (struct text){ at, len };
+        at += len;
     }
     return entry;
 }

@@ -34,6 +34,7 @@ enum entry_text {
     ENTRY_LINKS,  /* not text: see entry_link() */
     ENTRY_TEXT_COUNT,
 };
+_Static_assert(ENTRY_TEXT_COUNT <= 32, "entry_facts.present is too narrow");
 
 #define ENTRY_TEXT_MAX 1024
 #define ENTRY_CAPTURED_MAX 2560
@@ -52,6 +53,7 @@ struct entry_facts {
     uint64_t retry_after_ms;
     pid_t pid;
     unsigned policy_line;
+    uint32_t present; /* once packed: a bit for each text that is not empty */
     struct trace_context trace;
     struct entry_effect effect;
     struct output_facts output;
