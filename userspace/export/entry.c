@@ -128,12 +128,24 @@ struct entry entry_of_event(const struct event_report *report)
     return entry;
 }
 
+_Static_assert(sizeof(struct entry_facts) <= UINT8_MAX, "entry_facts.packed_len is too narrow");
+
+static uint8_t packed_len_of(const struct entry_facts *facts)
+{
+    size_t len = sizeof(*facts);
+
+    while (len > offsetof(struct entry_facts, peer) && ((const char *)facts)[len - 1] == 0)
+        len--;
+    return (uint8_t)len;
+}
+
 struct text entry_pack(const struct entry *entry, struct entry_storage *storage)
 {
     struct entry_facts facts = entry->facts;
-    char *at = storage->bytes + sizeof(facts);
 
     facts.present = 0;
+    facts.packed_len = packed_len_of(&facts);
+    char *at = storage->bytes + facts.packed_len;
     for (size_t i = 0; i < ENTRY_TEXT_COUNT; i++) {
         struct text text =
             text_clip(entry->texts[i], i == ENTRY_CAPTURED ? ENTRY_CAPTURED_MAX : ENTRY_TEXT_MAX);
@@ -143,16 +155,17 @@ struct text entry_pack(const struct entry *entry, struct entry_storage *storage)
         at = mempcpy(at, &(uint16_t){ text.len }, sizeof(uint16_t));
         at = mempcpy(at, text.ptr, text.len);
     }
-    memcpy(storage->bytes, &facts, sizeof(facts));
+    memcpy(storage->bytes, &facts, facts.packed_len);
     return (struct text){ storage->bytes, at - storage->bytes };
 }
 
 struct entry entry_unpack(struct text packed)
 {
-    struct entry entry;
-    const char *at = packed.ptr + sizeof(entry.facts);
+    struct entry entry = { 0 };
+    uint8_t facts_len = packed.ptr[offsetof(struct entry_facts, packed_len)];
+    const char *at = packed.ptr + facts_len;
 
-    memcpy(&entry.facts, packed.ptr, sizeof(entry.facts));
+    memcpy(&entry.facts, packed.ptr, facts_len);
     for (size_t i = 0; i < ENTRY_TEXT_COUNT; i++) {
         uint16_t len = 0;
         if (entry.facts.present & 1U << i) {

@@ -55,9 +55,6 @@ struct entry_facts {
     unsigned policy_line;
     uint32_t present; /* once packed: a bit for each text that is not empty */
     struct trace_context trace;
-    struct entry_effect effect;
-    struct output_facts output;
-    struct peer peer; /* a copy: the connection may be gone before this is written */
     bool over_http;
     bool caller_verified;
     uint8_t verdict;
@@ -65,6 +62,12 @@ struct entry_facts {
     bool excused;
     bool server_may_exit;
     bool captured_too_much; /* so it was left out */
+    uint8_t packed_len;
+
+    /* Mostly zeroes, of which those at the end are not packed. */
+    struct peer peer; /* a copy: the connection may be gone before this is written */
+    struct entry_effect effect;
+    struct output_facts output;
 };
 
 /* The texts are borrowed, from the report or from the packed bytes. */
