@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/priority.h"
 #include "engine/confine.h"
 #include "engine/connection.h"
 #include "engine/effects.h"
@@ -224,6 +225,7 @@ static int start(struct loop *loop)
     if (!engine->judge)
         return log_error(-ENOMEM, "the engine is out of memory");
 
+    priority_prefer_latency();
     int r = confine_engine();
     if (r == 0)
         r = reporter_start(setup->reporter);

@@ -3,7 +3,7 @@
 void standing_note_decision(struct standing *standing, const struct decision *decision)
 {
     if (!verdict_refuses(decision->verdict))
-        standing->allowed += decision->is_call && decision->verdict != VERDICT_MASK;
+        standing->allowed += decision->is_call && !decision->output.from_server;
     else if (decision->enforced)
         standing->refused++;
     else

@@ -5,6 +5,7 @@
 #include <sys/resource.h>
 
 #include "base/log.h"
+#include "base/priority.h"
 #include "base/packet.h"
 #include "export/metrics.h"
 #include "supervisor/control.h"
@@ -181,6 +182,7 @@ int supervisor_run(const struct supervisor_options *options)
         set_ready(&supervisor, true);
         if (options->on_ready)
             options->on_ready();
+        priority_prefer_latency();
         loop_run(&supervisor);
     }
     stop(&supervisor);
