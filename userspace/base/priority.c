@@ -9,8 +9,8 @@
 #include "base/clock.h"
 #include "base/macro.h"
 
-/* A held thread may spin on the very CPU that its verdict needs. From Linux 6.12, a thread that wakes
- * preempts one with a longer slice. */
+/* A held thread may spin on the very CPU that its verdict needs. From Linux 6.12, a thread that
+ * wakes preempts one with a longer slice. */
 #define SLICE_NS (100 * NS_PER_US)
 #define NICENESS (-10)
 

@@ -180,7 +180,8 @@ static void take_request(struct checker *checker)
 
 static void judge_frame(struct checker *checker)
 {
-    if (checker->transcript && offline_is_output(&checker->offline, buf_text(&checker->frame)))
+    if (checker->transcript &&
+        offline_is_output(&checker->offline, checker->server, buf_text(&checker->frame)))
         take_output(checker);
     else
         take_request(checker);

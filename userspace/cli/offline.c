@@ -9,6 +9,7 @@
 #include "export/service_client.h"
 #include "mcp/contract.h"
 #include "mcp/envelope.h"
+#include "policy/results.h"
 #include "workload/resolve.h"
 
 #define MAX_OUTPUT_NESTING 1024
@@ -110,7 +111,8 @@ static bool is_from_server(struct offline *offline, const struct json_node *meth
     return false;
 }
 
-bool offline_is_output(struct offline *offline, struct text line)
+bool offline_is_output(struct offline *offline, const struct policy_server *server,
+                       struct text line)
 {
     struct json_failure failure;
     struct envelope envelope;
@@ -121,7 +123,7 @@ bool offline_is_output(struct offline *offline, struct text line)
     envelope_read(json_is(root, JSON_KIND_ARRAY) && root->count ? root + 1 : root,
                   &offline->scratch, &envelope);
     return envelope.is_response || envelope.method == MCP_METHOD_LIST_CHANGED ||
-           is_from_server(offline, envelope.method_name);
+           (policy_server_result_rules(server) && is_from_server(offline, envelope.method_name));
 }
 
 const struct policy_server *offline_choose_entry(const struct policy *policy, const char *path)

@@ -23,8 +23,10 @@ struct judge_host offline_host(struct offline *offline);
 /* Answers every open question, resolving paths as this process sees them. */
 void offline_answer(struct offline *offline, struct facts *facts);
 
-/* Whether a line of a transcript is one that the server wrote. */
-bool offline_is_output(struct offline *offline, struct text line);
+/* Whether a line of a transcript is one that the server wrote. Its requests and notifications count
+ * only where there are rules on them; otherwise each gets a record, as a client's does. */
+bool offline_is_output(struct offline *offline, const struct policy_server *server,
+                       struct text line);
 
 /* With no process to match: the first entry without `match`, or the only one. Logs a failure. */
 const struct policy_server *offline_choose_entry(const struct policy *policy, const char *path);

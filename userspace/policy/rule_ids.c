@@ -36,7 +36,7 @@ const char *const policy_rule_ids[] = {
     "approval.denied",
 
     "mask.found", "mask.withheld", "result.too_large", "result.schema", "result.hidden_text",
-    "result.instructions", "result.sampling", "result.elicitation", "result.unchecked",
+    "result.instructions", "result.sampling", "result.elicitation", "result.unchecked", "result.unmasked",
     NULL,
 };
 // clang-format on
