@@ -185,9 +185,11 @@ $(TIDY_BPF): tidy/%: setup-build setup-lint
 	clang-tidy --quiet $* -- $(BPF_FLAGS) -fno-caret-diagnostics
 
 # Without caret diagnostics clang keeps quiet about how many warnings it hid in system headers.
+# Following paths is most of the time, so it is bounded, and left to the sanitizers for tests.
 $(TIDY_USER): tidy/%: $(SKELETONS) $(BUILD)/presets.inc setup-build setup-unit setup-lint
 	@echo clang-tidy $*
-	@clang-tidy --quiet $* -- $(C_FLAGS) -fno-caret-diagnostics
+	@clang-tidy --quiet $(if $(filter test/%,$*),'--checks=-clang-analyzer-*') $* -- $(C_FLAGS) \
+		-fno-caret-diagnostics -Xclang -analyzer-config -Xclang max-nodes=40000
 
 lint-format: setup-lint
 	@clang-format --dry-run --Werror $(C_FILES)

@@ -100,8 +100,9 @@ static __always_inline void take_advice(struct connection *connection)
         return;
     connection->read_from = read_from;
     connection->carries_mcp |= hold;
-    if (write_from > connection->write_from)
-        connection->write_from = write_from;
+    connection->write_from = write_from;
+    if (write_from > connection->captured)
+        connection->captured = write_from;
 }
 
 /* Tells the engine whose connection this is, unless it knows. */
@@ -195,10 +196,9 @@ static __always_inline enum treatment start_connection_read(struct connection *c
                : TREAT_WATCH;
 }
 
-static __always_inline __u64 captured_of_write(const struct connection *connection)
+static __always_inline __u64 lead_over_write(const struct connection *connection, __u64 position)
 {
-    __u64 from = connection->write_from, position = connection->write_position;
-    return from > position ? from - position : 0;
+    return position > connection->write_position ? position - connection->write_position : 0;
 }
 
 /* Captures what is new in `buffer`, which starts at the connection's write position. A write that
@@ -209,10 +209,10 @@ static __noinline void offer_write(struct connection *connection, const struct u
     __u64 position = connection->write_position;
 
     take_advice(connection);
-    if (!connection->id || !host || connection->write_from >= position + buffer->len)
+    if (!connection->id || !host || connection->captured >= position + buffer->len)
         return;
     if (host->plan == PLAN_DISMISS && !connection->carries_mcp) {
-        connection->write_from = position + buffer->len;
+        connection->captured = position + buffer->len;
         return;
     }
     struct thread *thread = find_or_add_thread();
@@ -222,10 +222,10 @@ static __noinline void offer_write(struct connection *connection, const struct u
     struct capture *capture = &thread->out;
     capture_start(capture, buffer, EVENT_WROTE, connection->reader_pid, connection->id);
     capture->event.position = position;
-    if (!capture_skip(capture, captured_of_write(connection)))
+    if (!capture_skip(capture, lead_over_write(connection, connection->captured)))
         return;
     emit_all(capture);
-    connection->write_from = capture->event.position + capture->event.offset;
+    connection->captured = capture->event.position + capture->event.offset;
 }
 
 static __always_inline void begin_connection_write(struct connection *connection,
@@ -241,6 +241,13 @@ static __always_inline void end_connection_write(struct connection *connection,
 {
     offer_write(connection, taken);
     connection->write_position += taken->len;
-    if (connection->id && connection->write_from < connection->write_position)
+    if (connection->id && connection->captured < connection->write_position)
         count_loss(LOSS_WRITE);
+    if (connection->owes_receipt && connection->captured <= connection->write_position) {
+        struct event receipt = { .kind = EVENT_WROTE,
+                                 .stream = connection->id,
+                                 .position = connection->write_position };
+        connection->owes_receipt =
+            bpf_ringbuf_output(&events, &receipt, sizeof(receipt), BPF_RB_NO_WAKEUP) != 0;
+    }
 }

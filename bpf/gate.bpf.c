@@ -265,7 +265,7 @@ static __always_inline bool set_plan(__u32 id, enum plan plan, bool settled, boo
         return false;
 
     if (with_writes && !stream->holds_writes)
-        stream->cleared = stream->cleared_rest = 0;
+        stream->cleared = stream->rest.len = 0;
     stream->holds_writes = with_writes;
     stream->plan = plan;
     stream->settled |= settled;

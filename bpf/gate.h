@@ -29,7 +29,7 @@
 
 enum event_kind {
     EVENT_READ,
-    EVENT_WROTE,
+    EVENT_WROTE,     /* with no bytes, it says that all before `position` has gone */
     EVENT_CLOSED,    /* the stream's last process has exited, or the connection was closed */
     EVENT_UNCOVERED, /* `flags` is an enum uncovered, and `position` the stream's root_pid */
     EVENT_OFFERED,   /* a write that is held before it is made */
@@ -43,6 +43,7 @@ enum event_flags {
     EVENT_OVERTAKING = 1 << 2, /* a write was under way, whose event may follow this one */
     EVENT_CIPHERTEXT = 1 << 3, /* TLS, of which we will never see the plaintext */
     EVENT_UNOFFERED = 1 << 4,  /* a write to stdout that should have been held, and was not */
+    EVENT_MID_LINE = 1 << 5,   /* what stdout has taken so far does not end in LF */
 };
 
 enum uncovered {
@@ -60,7 +61,7 @@ enum uncovered {
 struct event {
     __u64 ticket; /* names the read or write, and a hold's slot */
     __u64 time_ns;
-    __u64 position; /* on a connection: how many bytes came before, in this direction */
+    __u64 position; /* how many bytes came before; for a read of stdin, the reader's image */
     __u32 stream;
     __u32 pid;
     __u32 total_len;
@@ -164,7 +165,7 @@ struct hold {
     __u32 stream;
     __s32 fd;
     __u32 skip; /* leading bytes of a write that an earlier hold dealt with */
-    __u32 padding;
+    __u32 is_write;
 };
 _Static_assert(sizeof(struct hold) == 56, "hold layout changed");
 
@@ -185,15 +186,22 @@ enum plan {
     PLAN_DISMISS, /* not a server, until it writes something like an answer */
 };
 
+/* What a short write has left in a buffer that the engine has dealt with. */
+struct write_rest {
+    __u64 address;
+    __u64 len;
+};
+
 /* A server's stdin and the stdout that goes with it. */
 struct stream {
     struct file_id in;
     struct file_id out;
     __u64 users;   /* processes that inherited it */
     __u64 writers; /* writes under way, plus STREAM_REPLYING while the supervisor's is */
-    /* Bytes that have been held and let go, of writes under way and of those that fell short. */
-    __u64 cleared;
-    __u64 cleared_rest;
+    /* While `holds_writes`. */
+    __u64 written;
+    __u64 cleared; /* bytes that have been held and let go, and are on their way to the kernel */
+    struct write_rest rest;
     __u32 read_losses;
     __u32 write_losses;
     __u32 root_pid; /* the process that `run` or --pid named, or 0 */
@@ -209,7 +217,7 @@ struct stream {
     __u8 relays;    /* its reader writes to some other pipe or socket */
     __u8 holds_writes;
 };
-_Static_assert(sizeof(struct stream) == 96, "stream layout changed");
+_Static_assert(sizeof(struct stream) == 112, "stream layout changed");
 #define STREAM_REPLYING (1ULL << 32)
 
 struct process {

@@ -42,6 +42,7 @@ static long claim_turn(UNUSED __u32 turn, struct thread **context)
     hold->tid = thread->tid;
     hold->stream = event->stream;
     hold->fd = thread->fd;
+    hold->is_write = event->kind == EVENT_OFFERED;
     hold->skip = thread->buffer.len - event->total_len;
     WRITE_ONCE(*word, SLOT_WORD(event->ticket, SLOT_WAITING));
     __sync_lock_test_and_set(&hold->deadline_ns, thread->in.deadline_ns);

@@ -14,6 +14,7 @@
 #define SIGSTOP 19
 #define STDERR_FILENO 2
 #define EBUSY 16
+#define ERESTARTSYS 512
 #define MSG_PEEK 2
 #define AF_UNIX 1
 #define AF_INET 2

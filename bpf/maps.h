@@ -54,8 +54,10 @@ enum connection_kind {
 struct connection {
     __u64 read_position;
     __u64 write_position;
-    __u64 read_from;  /* as in struct advice */
-    __u64 write_from; /* and raised by what has been captured */
+    __u64 read_from; /* as in struct advice */
+    __u64 write_from;
+    __u64 captured; /* the position that writes have been copied up to */
+    struct write_rest rest;
     struct file_id socket;
     __s32 fd;  /* of `socket`, or -1 */
     __u32 id;  /* 0 until the engine is told of it */
@@ -67,15 +69,17 @@ struct connection {
     __u8 fresh;
     __u8 carries_mcp;
     __u8 has_written;
-    __u8 shook_hands; /* with the TLS probes in place */
-    __u8 decrypted;   /* its plaintext has a connection of its own */
-    __u8 padding[2];
+    __u8 shook_hands;  /* with the TLS probes in place */
+    __u8 decrypted;    /* its plaintext has a connection of its own */
+    __u8 owes_receipt; /* the engine keeps its changes to a long write until that has gone */
+    __u8 padding;
 };
 
 /* A call into OpenSSL that has yet to return. */
 struct ssl_call {
     __u64 object;
     __u64 buffer;
+    __u64 len;
     __u64 count_address;
     __u64 stack_pointer;
 };

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 OR Apache-2.0 */
-/* Holds a write before it is made, so that the engine can mask it. The kernel may take only a part,
- * and the rest is then offered again; each byte is held once. */
+/* Holds a write before it is made, so that the engine can mask it. The kernel may take only a part.
+ * If the rest is offered from where it lies it is masked already, and is not held again; but a
+ * server may offer a fresh copy, and then the engine repeats its changes. */
 #pragma once
 
 #include "sockets.h"
@@ -12,13 +13,47 @@ static __always_inline bool holds_writes(const struct stream *stream)
     return stream && stream->holds_writes && settings.may_hold && !disarmed;
 }
 
-/* Returns the current thread, ready to be held, unless there is nothing new after `skip`. */
-static __noinline struct thread *start_offer(const struct user_buffer *offered, __u32 stream,
-                                             __u64 position, __u64 skip)
+/* Where the byte at `offset` lies. Uses `capture` as scratch. */
+static __noinline __u64 address_in(struct capture *capture, const struct user_buffer *buffer,
+                                   __u64 offset)
+{
+    struct capture *context = capture;
+
+    cursor_start(&capture->cursor, buffer);
+    capture->skip = offset + 1;
+    bpf_loop(MAX_VECTOR_LEN + 1, skip_captured_turn, &context, 0);
+    return capture->cursor.address - 1;
+}
+
+/* More may have been queued behind a vector's rest. */
+static __always_inline bool continues(const struct write_rest *rest, struct capture *scratch,
+                                      const struct user_buffer *offered)
+{
+    return rest->len &&
+           (offered->vector_len ? offered->len >= rest->len : offered->len == rest->len) &&
+           address_in(scratch, offered, 0) == rest->address;
+}
+
+/* As a write that was held returns. The start of a buffer is never remembered, since the next
+ * allocation may well have that address. */
+static __noinline void note_rest(struct write_rest *rest, struct capture *scratch,
+                                 const struct user_buffer *offered, long written)
+{
+    if (written <= 0)
+        return;
+    rest->len = 0;
+    if (written >= offered->len)
+        return;
+    rest->address = address_in(scratch, offered, written);
+    rest->len = offered->len - written;
+}
+
+/* The current thread, with the write measured. NULL if it cannot be held: a signal handler may
+ * write while its thread is. */
+static __noinline struct thread *begin_offer(const struct user_buffer *offered, __u32 stream)
 {
     struct thread *thread = find_or_add_thread();
 
-    /* A signal handler may write while its thread is held. */
     if (!thread || thread->stage != STAGE_IDLE)
         return NULL;
     thread->buffer = *offered;
@@ -26,8 +61,7 @@ static __noinline struct thread *start_offer(const struct user_buffer *offered, 
     thread->fd = -1;
     thread->tid = visible_id(bpf_get_current_task_btf());
     capture_start(&thread->in, &thread->buffer, EVENT_OFFERED, current_pid(), stream);
-    thread->in.event.position = position;
-    return capture_skip(&thread->in, skip) ? thread : NULL;
+    return thread;
 }
 
 static __noinline struct thread *start_connection_offer(struct connection *connection,
@@ -37,47 +71,64 @@ static __noinline struct thread *start_connection_offer(struct connection *conne
     if (connection->kind == CONNECTION_CIPHER || !connection->carries_mcp ||
         !holds_writes(find_stream(connection->host)))
         return NULL;
+    struct thread *thread = begin_offer(offered, connection->id);
+    if (!thread)
+        return NULL;
 
-    struct thread *thread = start_offer(offered, connection->id, connection->write_position,
-                                        captured_of_write(connection));
-    if (thread)
-        connection->write_from = connection->write_position + thread->buffer.len;
+    __u64 skip = lead_over_write(connection, connection->write_from);
+    __u64 end = connection->write_position + thread->buffer.len;
+    if (continues(&connection->rest, &thread->out, &thread->buffer) && connection->rest.len > skip)
+        skip = connection->rest.len;
+    thread->in.event.position = connection->write_position;
+    if (!capture_skip(&thread->in, skip))
+        return NULL;
+    if (end > connection->captured)
+        connection->captured = end;
+    connection->owes_receipt |= thread->buffer.len > GATE_CHUNK_BYTES;
     return thread;
 }
 
-/* Threads share stdout, so positions mean nothing there; but only a write that has fallen short is
- * followed by its own rest. */
+/* Before the connection's position moves on. */
+static __noinline void end_connection_offer(struct connection *connection,
+                                            const struct user_buffer *offered, long written)
+{
+    struct thread *thread = connection->owes_receipt ? find_thread() : NULL;
+    if (!thread) {
+        connection->rest.len = 0;
+        return;
+    }
+    struct user_buffer measured = *offered;
+    measured.len = measure(&thread->out, offered);
+    note_rest(&connection->rest, &thread->out, &measured, written);
+}
+
 static __always_inline struct thread *start_stdout_offer(struct stream *stream, __u32 id,
                                                          const struct user_buffer *offered)
 {
-    struct thread *thread = find_or_add_thread();
-    if (!thread || thread->stage != STAGE_IDLE)
+    struct thread *thread = begin_offer(offered, id);
+    if (!thread)
         return NULL;
 
-    __u64 len = measure(&thread->in, offered);
-    __u64 rest = __sync_lock_test_and_set(&stream->cleared_rest, 0);
-    if (rest > len)
-        __sync_fetch_and_add(&stream->cleared_rest, rest - len);
-    __sync_fetch_and_add(&stream->cleared, len);
-    return start_offer(offered, id, 0, rest);
+    __sync_fetch_and_add(&stream->cleared, thread->buffer.len);
+    thread->in.event.position = stream->written;
+    thread->in.event.flags = stream->mid_line ? EVENT_MID_LINE : 0;
+    bool goes_on = continues(&stream->rest, &thread->out, &thread->buffer);
+    return capture_skip(&thread->in, goes_on ? stream->rest.len : 0) ? thread : NULL;
 }
 
-static __always_inline bool draw(__u64 *account, __u64 amount)
+/* As a write to stdout returns. False if it was never held. */
+static __always_inline bool end_stdout_offer(struct stream *stream, struct capture *scratch,
+                                             struct user_buffer offered, long result)
 {
-    if (READ_ONCE(*account) < amount)
-        return false;
-    __sync_fetch_and_add(account, -amount);
-    return true;
-}
+    offered.len = measure(scratch, &offered);
+    bool was_held = READ_ONCE(stream->cleared) >= offered.len;
 
-/* As a write to stdout returns. False if it was never held. One that a signal interrupted is made
- * again without passing its probe. */
-static __always_inline bool settle_offer(struct stream *stream, __u64 offered, long result)
-{
-    if (!draw(&stream->cleared, offered) && !draw(&stream->cleared_rest, offered))
-        return false;
-    __sync_fetch_and_add(&stream->cleared_rest, result > 0 ? offered - result : offered);
-    return true;
+    /* One that is restarted does not pass its probe again. */
+    if (was_held && result != -ERESTARTSYS)
+        __sync_fetch_and_add(&stream->cleared, -(__u64)offered.len);
+    if (was_held)
+        note_rest(&stream->rest, scratch, &offered, result);
+    return was_held;
 }
 
 static __always_inline __u64 operand_value(const struct pt_regs *regs,

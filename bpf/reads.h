@@ -23,6 +23,7 @@ static __always_inline struct thread *start_stdin_read(struct process *process,
 
     struct thread *thread = stream->awake ? start_read(buffer, pid, process->stream) : NULL;
     if (thread) {
+        thread->in.event.position = process->image;
         thread->in.event.losses = stream->read_losses;
         thread->in.event.flags = (__u32)READ_ONCE(stream->writers) ? EVENT_OVERTAKING : 0;
     }

@@ -161,18 +161,6 @@ static __always_inline void begin_socket_write(const struct process *process,
         begin_connection_write(connection, offered);
 }
 
-static __always_inline void end_socket_write(const struct process *process,
-                                             const struct pt_regs *regs, enum layout layout,
-                                             __u32 len)
-{
-    struct connection *connection = written_socket(process, SYSCALL_ARG1(regs));
-    if (!connection || connection->kind != CONNECTION_PLAIN)
-        return;
-
-    struct user_buffer taken = buffer_of(regs, layout, len);
-    end_connection_write(connection, &taken);
-}
-
 /* A file that was sent without passing through a buffer. The engine sees a gap. */
 static __always_inline void skip_socket_write(__u32 fd, __u64 len)
 {

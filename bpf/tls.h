@@ -133,8 +133,8 @@ static __always_inline void note_ssl_entry(const struct pt_regs *regs, __u64 coo
     struct thread *thread = find_or_add_thread();
     if (!thread)
         return;
-    thread->ssl = (struct ssl_call){ is_client ? 0 : object, C_ARG2(regs), C_ARG4(regs),
-                                     STACK_POINTER(regs) };
+    thread->ssl = (struct ssl_call){ is_client ? 0 : object, C_ARG2(regs), (__u32)C_ARG3(regs),
+                                     C_ARG4(regs), STACK_POINTER(regs) };
 
     struct connection *connection = find_connection(object_key(process, object));
     __u32 len = C_ARG3(regs);
@@ -172,8 +172,10 @@ static __always_inline void note_ssl_return(const struct pt_regs *regs, __u64 co
     struct user_buffer buffer = { call.buffer, 0, len };
     struct connection *connection = find_connection(object_key(process, call.object));
     if (cookie & HOOK_WRITE) {
-        if (connection)
-            end_connection_write(connection, &buffer);
+        if (!connection)
+            return;
+        end_connection_offer(connection, &(struct user_buffer){ call.buffer, 0, call.len }, len);
+        end_connection_write(connection, &buffer);
         return;
     }
     /* Runtimes decrypt what they have just read, whether or not OpenSSL has the descriptor. */

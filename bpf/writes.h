@@ -129,6 +129,20 @@ static __always_inline void end_counted_write(struct thread *thread)
         __sync_fetch_and_add(&stream->writers, -1);
 }
 
+static __always_inline void end_socket_write(const struct process *process,
+                                             const struct pt_regs *regs, enum layout layout,
+                                             __u32 len)
+{
+    struct connection *connection = written_socket(process, SYSCALL_ARG1(regs));
+    if (!connection || connection->kind != CONNECTION_PLAIN)
+        return;
+
+    struct user_buffer taken = buffer_of(regs, layout, len);
+    struct user_buffer offered = buffer_of(regs, layout, MAX_WRITE_BYTES);
+    end_connection_offer(connection, &offered, len);
+    end_connection_write(connection, &taken);
+}
+
 static __always_inline void end_write(const struct pt_regs *regs, enum layout layout, long len)
 {
     __u32 pid = current_pid(), fd = SYSCALL_ARG1(regs);
@@ -146,16 +160,15 @@ static __always_inline void end_write(const struct pt_regs *regs, enum layout la
     if (!thread)
         return;
 
-    bool unoffered = false;
-    if (stream && holds_writes(stream)) {
-        struct user_buffer offered = buffer_of(regs, layout, MAX_WRITE_BYTES);
-        unoffered = !settle_offer(stream, measure(&thread->out, &offered), len);
-    }
+    bool unoffered =
+        stream && holds_writes(stream) &&
+        !end_stdout_offer(stream, &thread->out, buffer_of(regs, layout, MAX_WRITE_BYTES), len);
     if (stream && wanted && len > 0) {
         struct user_buffer buffer = buffer_of(regs, layout, len);
         stream->writer_pid = pid;
         stream->writer_fd = fd;
         capture_start(&thread->out, &buffer, EVENT_WROTE, pid, process->stream);
+        thread->out.event.position = __sync_fetch_and_add(&stream->written, len);
         thread->out.event.flags = unoffered ? EVENT_UNOFFERED : 0;
         capture_write(stream, &thread->out);
     }

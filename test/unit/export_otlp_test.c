@@ -189,7 +189,11 @@ static void test_queue_holds_a_burst_and_exit_accounts_for_it(UNUSED void **stat
     };
     struct decision_report report = {
         .decision = &decision,
-        .source = { "filesystem", "stdio", NULL, "some-editor", "/usr/local/bin/node", 4242 },
+        .source = { .server = "filesystem",
+                    .transport = "stdio",
+                    .caller = "some-editor",
+                    .exe = "/usr/local/bin/node",
+                    .pid = 4242 },
     };
     AUTO(closep) int listener = point_export_at_a_mute_listener();
     AUTO(closep) int log_fd = memfd_create("log", MFD_CLOEXEC);

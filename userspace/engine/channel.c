@@ -79,7 +79,7 @@ void channel_free(struct channel *channel)
     reads_free(&channel->feed);
     inbound_free(channel);
     outbound_free(channel);
-    sieve_free(&channel->results.sieve);
+    stdout_results_free(&channel->results);
     judge_end_session(channel->feed.engine->judge, &channel->session);
     arena_free(&channel->early_memory);
     free(channel);

@@ -18,8 +18,8 @@ static const struct feed_kind http = { judge_piece, responses_take_write, NULL }
 
 void connection_charge(struct connection *connection)
 {
-    size_t memory = connection->requests_memory + connection->patches.list.capacity +
-                    connection->patches.bytes.capacity +
+    size_t memory = connection->requests_memory + connection->out_patches.bytes.capacity +
+                    connection->patches.list.capacity + connection->patches.bytes.capacity +
                     (connection->http ? http_memory(connection->http) : 0);
 
     connection->feed.engine->http_memory += memory - connection->charged;
@@ -50,6 +50,7 @@ static void free_connection(struct connection *connection)
     http_free(connection->http);
     buf_free(&connection->spans);
     patches_free(&connection->patches);
+    patches_free(&connection->out_patches);
     engine->http_memory -= connection->charged;
     listener_put(connection->listener);
     host_put(connection->host);

@@ -37,7 +37,9 @@ struct connection {
     STAILQ_HEAD(, request) ready; /* to be judged, in order */
     struct buf spans;             /* of struct body_span, for the read in hand */
     struct patches patches;
-    struct outflow *outflow; /* while a write is being decoded */
+    struct patches out_patches; /* kept until the kernel has taken those bytes */
+    uint64_t written;           /* the position that the decoder has reached in writes */
+    struct outflow *outflow;    /* while a write is being decoded */
     size_t requests_memory;
     size_t charged;
 };

@@ -57,6 +57,8 @@ void gaps_report_losses(struct engine *engine)
 
 void gaps_report_uncovered(struct channel *channel, unsigned what)
 {
+    if (what == UNCOVERED_OUTPUT)
+        stdout_results_note_uncovered(channel);
     if (what < UNCOVERED_KINDS)
         channel_report_gap(channel, uncovered[what].kind, uncovered[what].reason, 0);
 }

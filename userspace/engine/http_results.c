@@ -56,7 +56,7 @@ void http_results_note_stray(void *connection, struct text bytes, uint64_t posit
     struct outflow *outflow = ((struct connection *)connection)->outflow;
 
     if (outflow && holds_results(connection))
-        patches_fill(&outflow->patches, position, bytes.len, SPOILER);
+        patches_fill(&((struct connection *)connection)->out_patches, position, bytes.len, SPOILER);
 }
 
 static void report_unmasked(struct connection *connection, const char *what)
@@ -80,19 +80,12 @@ static void report(void *context, const struct decision *decision)
 /* Returns as link_alter(). */
 static int write_back(struct connection *connection, struct outflow *outflow)
 {
-    AUTO(buf_free) struct buf bytes = { 0 };
-    struct engine *engine = connection->feed.engine;
-    bool closed = policy_server_fails_closed(connection_entry(connection));
-    uint64_t ticket = outflow->piece->event.ticket;
-    size_t offset =
-        patches_render(&outflow->patches, outflow->mark, outflow->bytes, outflow->position, &bytes);
-
-    outflow->mark = patches_mark(&outflow->patches);
-    if (bytes.failed && closed)
-        return link_alter(&engine->setup.link, ticket, &(struct alteration){ .kill = true });
     int r =
-        bytes.failed ? -ENOMEM : sieve_write_back(engine, ticket, offset, buf_text(&bytes), closed);
-    if (r < 0)
+        sieve_write_back(connection->feed.engine, outflow->piece, &connection->out_patches,
+                         outflow->mark, policy_server_fails_closed(connection_entry(connection)));
+
+    outflow->mark = patches_mark(&connection->out_patches);
+    if (r != 0)
         report_unmasked(connection, "a write could not be changed");
     return r;
 }
@@ -105,7 +98,8 @@ static void note_changes(struct request *request, struct outflow *outflow, const
     EACH_RUN(run, request) {
         size_t start = MAX(at, change.start), end = MIN(at + run->len, change.end);
         if (start < end)
-            patches_replace(&outflow->patches, outflow->position + run->offset + (start - at),
+            patches_replace(&request->connection->out_patches,
+                            outflow->position + run->offset + (start - at),
                             (struct text){ body + start, end - start });
         at += run->len;
     }
@@ -116,7 +110,8 @@ static void give_up_on(struct request *request, struct outflow *outflow, const c
     report_unmasked(request->connection, what);
     if (policy_server_fails_closed(connection_entry(request->connection)))
         EACH_RUN(run, request)
-            patches_fill(&outflow->patches, outflow->position + run->offset, run->len, SPOILER);
+            patches_fill(&request->connection->out_patches, outflow->position + run->offset,
+                         run->len, SPOILER);
 }
 
 static void sift(struct request *request, struct outflow *outflow)
@@ -182,8 +177,7 @@ void http_results_sift(struct connection *connection, struct outflow *outflow)
         request_put(request);
     }
     if (must_spoil_all(connection, outflow))
-        patches_fill(&outflow->patches, outflow->position, outflow->bytes.len, SPOILER);
-    if (outflow->piece && patches_mark(&outflow->patches) > outflow->mark)
+        patches_fill(&connection->out_patches, outflow->position, outflow->bytes.len, SPOILER);
+    if (outflow->piece && patches_mark(&connection->out_patches) > outflow->mark)
         write_back(connection, outflow);
-    patches_free(&outflow->patches);
 }

@@ -11,8 +11,7 @@ struct outflow {
     uint64_t time_ns;
     struct piece *piece; /* NULL unless it is held */
     struct request *to_sift;
-    struct patches patches;
-    size_t mark; /* of those that have yet to be made */
+    size_t mark; /* of the changes that have yet to be made */
     bool failed;
 };
 

@@ -5,6 +5,7 @@
 #include "engine/lookahead.h"
 #include "mcp/fault.h"
 #include "policy/reply.h"
+#include "policy/rewrite.h"
 
 #define OVERTAKEN_WRITE_WAIT_NS (250 * NS_PER_MS)
 
@@ -69,6 +70,17 @@ static const struct ruling *ask_judge(struct channel *channel, const struct piec
     return judge_message(channel->feed.engine->judge, &request);
 }
 
+static void replace_with_nothing(struct channel *channel, struct piece *piece, size_t offset)
+{
+    AUTO(buf_free) struct buf harmless = { 0 };
+    char *room = buf_extend(&harmless, channel->inbound.framer.len);
+
+    if (room)
+        rewrite_as_harmless(room, harmless.len, 0);
+    edits_replace(channel, piece, offset, buf_text(&harmless));
+    channel->feed.engine->edits.kill |= !room;
+}
+
 /* `offset` is where the frame's unreleased bytes start in the piece. Returns whether they change.
  */
 static bool carry_out(struct channel *channel, struct piece *piece, size_t offset,
@@ -89,6 +101,8 @@ static bool carry_out(struct channel *channel, struct piece *piece, size_t offse
 
     if (altering && ruling->replacement.len)
         edits_replace(channel, piece, offset, text_skip(ruling->replacement, inbound->released));
+    else if (altering && !inbound->released && stdout_results_forbid_calls(channel))
+        replace_with_nothing(channel, piece, offset);
     else if (altering)
         edits_fill(channel, piece, offset, inbound->released ? '!' : ' ',
                    inbound->framer.len - inbound->released);

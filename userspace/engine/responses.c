@@ -205,11 +205,17 @@ static void skip_long_body(struct connection *connection, uint64_t position)
 
 static void take_output(struct connection *connection, struct outflow *outflow)
 {
-    struct text bytes = outflow->bytes;
+    uint64_t end = outflow->position + outflow->bytes.len;
+    /* The rest of a short write may be offered again. */
+    uint64_t position = MIN(MAX(outflow->position, connection->written), end);
+    struct text bytes = text_skip(outflow->bytes, position - outflow->position);
 
+    patches_consume(&connection->out_patches, outflow->position);
+    if (bytes.len)
+        connection->written = end;
     connection->outflow = outflow;
-    if (connection->course == COURSE_FOLLOWING &&
-        !http_write(connection->http, bytes, outflow->position) && !connection->on_trial) {
+    if (connection->course == COURSE_FOLLOWING && bytes.len &&
+        !http_write(connection->http, bytes, position) && !connection->on_trial) {
         connection->responses_lost = true;
         if (connection->advice.hold)
             listener_report_gap(
@@ -218,8 +224,8 @@ static void take_output(struct connection *connection, struct outflow *outflow)
     }
     connection->outflow = NULL;
     http_results_sift(connection, outflow);
-    if (connection->course == COURSE_FOLLOWING)
-        skip_long_body(connection, outflow->position + bytes.len);
+    if (connection->course == COURSE_FOLLOWING && bytes.len && connection->out_patches.end == 0)
+        skip_long_body(connection, end);
     connection_charge(connection);
     host_note_traffic(connection->host, bytes.len, false);
 }

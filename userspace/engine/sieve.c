@@ -89,11 +89,18 @@ void sieve_free(struct sieve *sieve)
     masker_free(MOVE(sieve->masker));
 }
 
-int sieve_write_back(struct engine *engine, uint64_t ticket, size_t offset, struct text bytes,
-                     bool or_kill)
+int sieve_write_back(struct engine *engine, const struct piece *piece,
+                     const struct patches *patches, size_t mark, bool or_kill)
 {
+    AUTO(buf_free) struct buf bytes = { 0 };
+    size_t offset = patches_render(patches, mark, piece->bytes, piece->event.position, &bytes);
+    uint64_t ticket = piece->event.ticket;
     int r = 0;
 
+    if (bytes.failed)
+        return or_kill
+                   ? link_alter(&engine->setup.link, ticket, &(struct alteration){ .kill = true })
+                   : -ENOMEM;
     for (size_t done = 0; r == 0 && done < bytes.len; done += SLICE_BYTES)
         r = link_alter(
             &engine->setup.link, ticket,
@@ -107,21 +114,14 @@ bool write_guard_raise(struct write_guard *guard, struct feed *feed, struct piec
                        bool may_wait)
 {
     pid_t pid = (pid_t)piece->event.pid;
+    uint64_t image = feed->id & ID_CONNECTION ? 0 : piece->event.position; /* a host has but one */
 
-    if (guard->pid == pid && guard->state != -EAGAIN)
+    if (guard->pid == pid && guard->image == image && guard->state != -EAGAIN)
         return true;
     guard->pid = pid;
+    guard->image = image;
     guard->state = link_probe_writes(&feed->engine->setup.link, feed->stream, pid);
     uint64_t now_ns = monotonic_ns();
     piece->retry_ns = now_ns + GUARD_POLL_NS;
     return guard->state != -EAGAIN || !may_wait || piece_is_late(piece, now_ns);
-}
-
-char *piece_edit(struct engine *engine, struct piece *piece)
-{
-    if (piece->storage.len)
-        return piece->storage.ptr;
-    buf_clear(&engine->scratch);
-    buf_add_text(&engine->scratch, piece->bytes);
-    return engine->scratch.failed ? NULL : engine->scratch.ptr;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "engine/context.h"
+#include "engine/patches.h"
 #include "policy/results.h"
 
 #define SIEVE_MAX_FINDINGS 256
@@ -34,14 +35,15 @@ void sifting_finish(struct sifting *sifting, bool took_effect);
 
 void sieve_free(struct sieve *sieve);
 
-/* Puts `bytes` at `offset` in a held write. If that fails, `or_kill` says what becomes of the
+/* Makes the changes since `mark` in a held write. If that fails, `or_kill` says what becomes of the
  * server. Returns as link_alter(). */
-int sieve_write_back(struct engine *engine, uint64_t ticket, size_t offset, struct text bytes,
-                     bool or_kill);
+int sieve_write_back(struct engine *engine, const struct piece *piece,
+                     const struct patches *patches, size_t mark, bool or_kill);
 
 /* The probes that hold one process's writes. */
 struct write_guard {
     pid_t pid;
+    uint64_t image;
     int state; /* as link_probe_writes(), if `pid` is not 0 */
 };
 
@@ -53,8 +55,5 @@ static inline bool write_guard_is_up(const struct write_guard *guard)
 /* Asks for them. Returns false, having set `piece->retry_ns`, if the read should wait for them. */
 bool write_guard_raise(struct write_guard *guard, struct feed *feed, struct piece *piece,
                        bool may_wait);
-
-/* The bytes of a held write, where they can be changed. NULL if memory has run out. */
-char *piece_edit(struct engine *engine, struct piece *piece);
 
 #define GAP_UNMASKED "result.unmasked"

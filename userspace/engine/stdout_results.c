@@ -62,6 +62,40 @@ static struct sifting sifting_for(struct output *output, bool held)
     };
 }
 
+/* How many of its leading bytes the masker has had before. Threads may offer whole lines at once,
+ * or give one up, so between lines positions mean nothing and all is new. */
+static size_t repeated_len(struct stdout_results *results, const struct piece *piece)
+{
+    uint64_t position = piece->event.position;
+
+    if ((!results->mid_line && !(piece->event.flags & EVENT_MID_LINE)) ||
+        position >= results->sifted) {
+        patches_free(&results->patches);
+        return 0;
+    }
+    return MIN(results->sifted - position, piece->bytes.len);
+}
+
+static int sift_new_bytes(struct channel *channel, struct sifting *sifting, struct text bytes,
+                          uint64_t position)
+{
+    struct stdout_results *results = &channel->results;
+    struct buf *copy = &channel->feed.engine->scratch;
+    const struct mask_change *change = &sifting->change;
+
+    if (bytes.len == 0)
+        return 0;
+    results->sifted = position + bytes.len;
+    results->mid_line = bytes.ptr[bytes.len - 1] != '\n';
+    buf_clear(copy);
+    buf_add_text(copy, bytes);
+    int r = copy->failed ? -ENOMEM : sieve_pass(&results->sieve, sifting, copy->ptr, copy->len);
+    if (r == 0 && change->end && !sifting->request.not_held)
+        patches_replace(&results->patches, position + change->start,
+                        (struct text){ copy->ptr + change->start, change->end - change->start });
+    return r;
+}
+
 void stdout_results_take_offer(struct channel *channel, struct piece *piece)
 {
     struct engine *engine = channel->feed.engine;
@@ -69,21 +103,35 @@ void stdout_results_take_offer(struct channel *channel, struct piece *piece)
     bool held = piece_is_held(piece) && policy_server_holds_results(channel->entry);
     bool closed = policy_server_fails_closed(channel->entry);
     struct sifting sifting = sifting_for(&output, held);
-    char *bytes = piece_edit(engine, piece);
+    size_t repeated = repeated_len(&channel->results, piece);
 
-    int r =
-        bytes ? sieve_pass(&channel->results.sieve, &sifting, bytes, piece->bytes.len) : -ENOMEM;
-    const struct mask_change *change = &sifting.change;
+    int r = sift_new_bytes(channel, &sifting, text_skip(piece->bytes, repeated),
+                           piece->event.position + repeated);
     if (held && r < 0 && closed)
-        link_alter(&engine->setup.link, piece->event.ticket, &(struct alteration){ .kill = true });
-    else if (held && r == 0 && change->end)
-        r = sieve_write_back(engine, piece->event.ticket, change->start,
-                             (struct text){ bytes + change->start, change->end - change->start },
-                             closed);
+        r = link_alter(&engine->setup.link, piece->event.ticket,
+                       &(struct alteration){ .kill = true });
+    else if (held && r == 0)
+        r = sieve_write_back(engine, piece, &channel->results.patches, 0, closed);
     piece_release(&channel->feed, piece);
-    if (r < 0)
-        report_unmasked(channel, "a write could not be masked in time, or in the server's memory");
+    if (r != 0)
+        report_unmasked(channel, r == LINK_KILLED
+                                     ? "a write could not be masked, so the server was killed"
+                                     : "a write could not be masked in time, or where it lay");
     sifting_finish(&sifting, r >= 0);
+}
+
+void stdout_results_note_uncovered(struct channel *channel)
+{
+    if (!channel->results.holding)
+        return;
+    report_unmasked(channel, "stdout is written by splice, io_uring or the like");
+    channel->results.guard.state = -ENOENT;
+}
+
+void stdout_results_free(struct stdout_results *results)
+{
+    sieve_free(&results->sieve);
+    patches_free(&results->patches);
 }
 
 /* Some other process has the server's stdout, or it writes in a way that has no probe. */
@@ -101,6 +149,7 @@ void stdout_results_take_write(struct channel *channel, const struct event *even
     struct buf *copy = &channel->feed.engine->scratch;
     struct output output = { channel, event->time_ns };
 
+    patches_consume(&channel->results.patches, event->position + event->offset + bytes.len);
     if (!policy_server_result_rules(channel->entry) ||
         (channel->results.holding && !(event->flags & EVENT_UNOFFERED)))
         return;

@@ -8,7 +8,11 @@ struct channel;
 struct stdout_results {
     struct sieve sieve;
     struct write_guard guard;
-    bool holding; /* the probes have been told to */
+    /* What has been masked but may not have been taken yet, and so be offered again. */
+    struct patches patches;
+    uint64_t sifted; /* the position that the masker has reached */
+    bool mid_line;   /* and whether that is within a line */
+    bool holding;    /* the probes have been told to */
 };
 
 /* Before a held read goes, its answer must be one that we can hold. False if it has to wait. */
@@ -22,3 +26,8 @@ void stdout_results_take_offer(struct channel *channel, struct piece *piece);
 /* Output that has been written. What was not held is only recorded. */
 void stdout_results_take_write(struct channel *channel, const struct event *event,
                                struct text bytes);
+
+/* Stdout is written in a way that has no probe. */
+void stdout_results_note_uncovered(struct channel *channel);
+
+void stdout_results_free(struct stdout_results *results);

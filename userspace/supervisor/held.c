@@ -11,6 +11,7 @@
 #include <sys/uio.h>
 
 #include "base/clock.h"
+#include "supervisor/mappings.h"
 #include "supervisor/targets.h"
 
 /* Once a hold expires its buffer is the server's again, so we keep well clear of that moment. */
@@ -65,6 +66,9 @@ int held_rewrite(const struct hold *hold, size_t offset, struct text bytes)
             (struct iovec){ (char *)segments[i].iov_base + skipped, segments[i].iov_len - skipped };
         offset -= skipped;
     }
+    /* A result that is sent from a mapped file must not be masked on disk. */
+    if (hold->is_write && mappings_are_shared((pid_t)hold->tid, segments, count))
+        return -EROFS;
     ssize_t len = process_vm_writev((pid_t)hold->tid, &here, 1, segments, count, 0);
     return len == (ssize_t)bytes.len ? 0 : len < 0 ? -errno : -EFAULT;
 }

@@ -13,6 +13,7 @@ struct mapping {
     uint64_t from, to;
     uint64_t inode;
     bool can_be_probed;
+    bool is_shared;
     struct location location; /* of its first byte */
 };
 
@@ -42,6 +43,7 @@ static bool mappings_next(struct mappings *mappings, struct mapping *ret)
     ret->to = strtoull(rest + 1, &rest, 16);
     /* The kernel accepts a uprobe on code that is writable or shared, but never inserts it. */
     bool is_code = strncmp(rest, " r-xp ", 6) == 0 || strncmp(rest, " --xp ", 6) == 0;
+    ret->is_shared = rest[strlen(" rwx")] == 's';
     ret->location.offset = strtoull(rest + 6, &rest, 16);
     ret->inode = strtoull(strchrnul(rest + 1, ' '), NULL, 10);
     ret->can_be_probed = is_code && ret->inode;
@@ -95,4 +97,19 @@ int mappings_each_file(pid_t tid, int (*visit)(void *context, int fd, const char
         r = fd < 0 ? 0 : visit(context, fd, mapping.location.path);
     }
     return r;
+}
+
+bool mappings_are_shared(pid_t tid, const struct iovec *ranges, size_t count)
+{
+    AUTO(mappings_close) struct mappings mappings = { 0 };
+    struct mapping mapping;
+
+    if (mappings_open(&mappings, tid) < 0)
+        return true;
+    while (mappings_next(&mappings, &mapping))
+        for (size_t i = 0; mapping.is_shared && i < count; i++)
+            if (ranges[i].iov_len && (uintptr_t)ranges[i].iov_base < mapping.to &&
+                (uintptr_t)ranges[i].iov_base + ranges[i].iov_len > mapping.from)
+                return true;
+    return false;
 }

@@ -97,7 +97,8 @@ static int alter(struct supervisor *supervisor, const struct link_request *reque
         return 0;
 
     if (r < 0)
-        log_errno(r, "killing process %u, since its refused call cannot be overwritten", hold.pid);
+        log_errno(r, "killing process %u, since its %s cannot be overwritten", hold.pid,
+                  hold.is_write ? "result" : "refused call");
     if (pidfd_send_signal(targets_pidfd(supervisor, (pid_t)hold.pid), SIGKILL, NULL, 0) == 0)
         return LINK_KILLED;
     log_errno(-errno, "cannot kill process %u", hold.pid);

@@ -5,8 +5,8 @@
 #include <sys/resource.h>
 
 #include "base/log.h"
-#include "base/priority.h"
 #include "base/packet.h"
+#include "base/priority.h"
 #include "export/metrics.h"
 #include "supervisor/control.h"
 #include "supervisor/detacher.h"
