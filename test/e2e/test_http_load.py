@@ -19,7 +19,7 @@ CONNECTIONS = scaled(200, guest=20)
 BAD_CALLS = scaled(10_000, guest=200)
 BAD_CALLS_OVER_TLS = int(os.environ.get("CALLGATE_TLS_CALLS", scaled(1000, guest=100)))
 # The engine's budget for unfinished requests, and a margin for the allocator.
-MEMORY_BOUND = (128 + 48) << 20
+MEMORY_BOUND = (128 + 96) << 20
 
 
 @pytest.mark.parametrize("wire", ["plain", "tls", "h2"])

@@ -97,8 +97,9 @@ def test_other_traffic_does_not_switch_the_gate_off(trial, wire):
     trial.agent("--cgroup", trial.scope, *trial.policy({"name": "any"}), *trial.known_tools())
     server = HttpServer(trial, GO, run=None, **WIRES[wire])
     connection = server.connect()
+    upload = b"[" + b" " * 60_000 + b"]"  # JSON, so that all of it is copied
 
     for _ in range(100):
-        assert connection.exchange(Request("GET", "/health", {"x": "~" * 60_000})).text == "ok"
+        assert connection.exchange(Request("POST", "/upload", body=upload)).status == 200
 
     server.check_calls(Streamable(server), server.connect(), wrong_type(), good())

@@ -2,6 +2,7 @@
 
 #include <bpf/libbpf.h>
 #include <errno.h>
+#include <malloc.h>
 #include <poll.h>
 #include <sys/prctl.h>
 
@@ -225,6 +226,9 @@ static int start(struct loop *loop)
     if (!engine->judge)
         return log_error(-ENOMEM, "the engine is out of memory");
 
+    /* Left to itself the threshold rises, and the memory of large messages is then never returned.
+     */
+    mallopt(M_MMAP_THRESHOLD, 512 * KIB);
     priority_prefer_latency();
     int r = confine_engine();
     if (r == 0)
