@@ -120,6 +120,23 @@ static __always_inline __u32 add_stream(struct stream *stream, __u32 tag)
     return 0;
 }
 
+/* Built in the rings: Linux 6.1 allows 512 bytes of stack for a whole chain of calls. */
+static __always_inline void report_closed(__u32 id, bool mid_line)
+{
+    struct notice *notice = bpf_ringbuf_reserve(&notices, sizeof(*notice), 0);
+    if (notice) {
+        *notice = (struct notice){ .kind = NOTICE_CLOSED, .stream = id, .mid_line = mid_line };
+        bpf_ringbuf_submit(notice, BPF_RB_FORCE_WAKEUP);
+    }
+    struct event *event = bpf_ringbuf_reserve(&events, sizeof(*event), 0);
+    if (!notice || !event)
+        count_loss(LOSS_NOTICE);
+    if (event) {
+        *event = (struct event){ .kind = EVENT_CLOSED, .stream = id };
+        bpf_ringbuf_submit(event, BPF_RB_FORCE_WAKEUP);
+    }
+}
+
 static __noinline void put_stream(__u32 id)
 {
     struct stream *stream = find_stream(id);
@@ -127,15 +144,11 @@ static __noinline void put_stream(__u32 id)
         return;
 
     bool known_outside = stream->awake || stream->plan == PLAN_DISMISS;
-    struct notice notice = { .kind = NOTICE_CLOSED, .stream = id, .mid_line = stream->mid_line };
-    struct event event = { .kind = EVENT_CLOSED, .stream = id };
+    bool mid_line = stream->mid_line;
     bpf_map_delete_elem(&streams, &id);
     if (!known_outside)
         return;
-    if (!notify(&notice))
-        count_loss(LOSS_NOTICE);
-    if (bpf_ringbuf_output(&events, &event, sizeof(event), BPF_RB_FORCE_WAKEUP))
-        count_loss(LOSS_NOTICE);
+    report_closed(id, mid_line);
 }
 
 /* Makes the process a user of the stream that `process->stream` names, or of none. */
