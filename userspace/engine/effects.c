@@ -53,7 +53,7 @@ static struct suspects find_suspects(struct flights *first, pid_t pid, uint64_t 
 }
 
 /* Each start of a program is an effect; writing one file twice, or two datagrams to one address,
- * are not two. */
+ * are not two. Landlock's refusals name no file, so only their times tell them apart. */
 static bool is_news(struct tally **owner, const struct sighting *sighting)
 {
     const struct effect *effect = &sighting->effect;
@@ -61,7 +61,7 @@ static bool is_news(struct tally **owner, const struct sighting *sighting)
     uint64_t hash = table_hash(
         (struct text){ (const char *)effect, offsetof(struct effect, names) + effect->names_len });
 
-    if (effect->kind == EFFECT_EXEC)
+    if (effect->kind == EFFECT_EXEC || (effect->flags & EFFECT_PRESUMED))
         hash ^= sighting->event.time_ns;
     if (!*owner)
         *owner = calloc(1, sizeof(**owner));
