@@ -66,6 +66,59 @@ static void test_only_content_is_masked(UNUSED void **state)
         assert_sketch(MASK_SYNTAX_BODY, sketches[i], NULL);
 }
 
+static void test_a_protocol_name_alone_spares_nothing(UNUSED void **state)
+{
+    static const char *const sketches[] = {
+        "{'result':{'url':'HIDE','status':'HIDE','total':'HIDE','params':{'url':'HIDE'}}}",
+        "{'error':{'url':'HIDE','code':'HIDE','status':{'a':['HIDE']}}}",
+        "{'result':{'content':[{'annotations':{'audience':['HIDE'],'note':'HIDE'}}]}}",
+        "{'result':{'content':[{'data':{'data':'HIDE'},'blob':['HIDE']},{'data':'KEEP'}]}}",
+        "{'method':'elicitation/create','params':{'url':'KEEP','message':'HIDE'}}",
+        "{'params':{'url':'KEEP'},'method':'elicitation/create'}",
+        "{'method':'elicitation/create','params':{'url':{'a':'HIDE'}}}",
+        "{'method':'notifications/message','params':{'url':'HIDE'}}",
+        "{'result':{'inputRequests':{'a':{'url':'HIDE','params':{'url':'KEEP'}}}}}",
+        "{'result':{'cur\\u001b[msor':'HIDE'}}",
+    };
+    AUTO(run_free) struct run run = { 0 };
+
+    for (size_t i = 0; i < ARRAY_SIZE(sketches); i++)
+        assert_sketch(MASK_SYNTAX_BODY, sketches[i], NULL);
+    feed(withholding, &run, "{\"result\":{\"url\":\"ghp_%36;\",\"status\":\"working\"}}");
+    assert_false(holds(buf_text(&run.stream), SECRET_PART));
+    assert_text_contains(buf_text(&run.stream), "\"working\"");
+}
+
+#define CSI "\\u001b["
+
+static void test_colours_hide_nothing(UNUSED void **state)
+{
+    static const char *const texts[] = {
+        CSI "32mghp_%36;" CSI "0m",
+        CSI "1;38;2;255;255;255;48;2;100;100;100mAKIA%^16;",
+        CSI "01;31m" CSI "Kghp_" CSI "m" CSI "K%36;",
+        CSI "01;31m" CSI "KPASSWORD" CSI "m" CSI "K=%12;",
+        CSI "34;1m\\\"password\\\"" CSI "0m" CSI "1;39m: " CSI "0;32m\\\"%12;\\\"" CSI "0m",
+        "[\\\"\\" CSI "32mghp_%36;\\\"]",
+        "\\u001b(Bghp_%36;",
+        "word" CSI "12Gghp_%36;" CSI "3",
+    };
+
+    for (size_t i = 0; i < 2 * ARRAY_SIZE(texts); i++) {
+        AUTO(buf_free) struct buf plain = { 0 };
+        /* Long strings are decoded by other code than short ones. */
+        buf_printf(&plain, "{\"result\":\" %s%*s\"}", texts[i / 2], i % 2 ? 300 : 0, "");
+        for (size_t cut = 0; cut < plain.len; cut++) {
+            AUTO(run_free) struct run run = { .first_len = cut };
+            feed(full, &run, plain.ptr);
+            assert_int_equal(run.findings, 1);
+            assert_false(holds(text_skip(buf_text(&run.stream), cut), "Z"));
+            json_decref(parse(buf_text(&run.stream)));
+        }
+    }
+    assert_sketch(MASK_SYNTAX_BODY, "{'result':'" CSI "1m" CSI "32mHIDE" CSI "0m'}", NULL);
+}
+
 static void test_lines_survive_logs(UNUSED void **state)
 {
     assert_sketch(MASK_SYNTAX_LINES,
@@ -191,6 +244,9 @@ static json_t *random_string(void)
         "é",
         "😀",
         "\x01",
+        "\x1b",
+        "\x1b[1;32m",
+        "\x1b[2",
         "/",
         "{",
         "[",
@@ -431,6 +487,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_only_content_is_masked),
+        cmocka_unit_test(test_a_protocol_name_alone_spares_nothing),
+        cmocka_unit_test(test_colours_hide_nothing),
         cmocka_unit_test(test_lines_survive_logs),
         cmocka_unit_test(test_only_data_lines_of_events_are_read),
         cmocka_unit_test(test_escapes_hide_nothing),

@@ -98,3 +98,34 @@ struct mask_escape mask_escape_read(struct text raw, bool more)
         return unicode(raw, run, more);
     return meanings[next] ? character(run + 1, meanings[next]) : backslashes(run);
 }
+
+static bool is_parameter(char byte)
+{
+    return isdigit((uint8_t)byte) || byte == ';' || byte == ':' || byte == '?';
+}
+
+struct mask_escape mask_escape_read_shown(struct text raw, bool more)
+{
+    struct mask_escape escape = mask_escape_read(raw, more);
+    size_t at = escape.raw_len;
+
+    if (escape.bytes[0] != MASK_ESC)
+        return escape;
+    /* `tput sgr0` writes ESC ( B as well. */
+    bool is_charset = at < raw.len && raw.ptr[at] == '(';
+    if (at < raw.len && raw.ptr[at] != '[' && !is_charset)
+        return escape;
+    for (at++; at < MASK_MAX_ESCAPE; at++) {
+        if (at >= raw.len)
+            return more ? UNDECIDED : escape;
+        char byte = raw.ptr[at];
+        /* grep follows each colour with K, which erases the rest of the line. */
+        if (is_charset ? byte == 'B' : byte == 'm' || byte == 'K')
+            return (struct mask_escape){ .raw_len = at + 1 };
+        if (!is_charset && isalpha((uint8_t)byte))
+            return character(at + 1, ' ');
+        if (is_charset || !is_parameter(byte))
+            break;
+    }
+    return escape;
+}

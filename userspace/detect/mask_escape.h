@@ -4,7 +4,8 @@
 
 #include "base/text.h"
 
-#define MASK_MAX_ESCAPE 18 /* a surrogate pair, three levels deep */
+#define MASK_MAX_ESCAPE 64 /* a terminal's sequence that sets two 24-bit colours */
+#define MASK_ESC '\x1b'
 
 /* Overwritten whole or not at all, which keeps every level valid. Never longer when decoded. */
 struct mask_escape {
@@ -15,3 +16,7 @@ struct mask_escape {
 
 /* `raw` starts with a backslash. With `more`, it may go on in another piece. */
 struct mask_escape mask_escape_read(struct text raw, bool more);
+
+/* Also takes a terminal's control sequence as one escape. A colour, which may fall inside a secret,
+ * decodes to nothing; a move of the cursor parts words, and decodes to a space. */
+struct mask_escape mask_escape_read_shown(struct text raw, bool more);

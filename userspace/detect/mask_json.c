@@ -72,10 +72,39 @@ static void expect_member(struct masker *masker)
     masker->place = level.place;
 }
 
+/* Some places are spared only for a value of the type that the protocol gives them. */
+static void settle_place(struct masker *masker, char first_byte)
+{
+    const struct mask_progress *message = &masker->message;
+    bool is_string = first_byte == '"', is_kept;
+
+    switch (masker->place) {
+    case MASK_PLACE_STRING:
+        is_kept = is_string;
+        break;
+    case MASK_PLACE_NUMBER:
+        is_kept = !mask_is_one_of(first_byte, "\"{[");
+        break;
+    case MASK_PLACE_URL:
+        /* The method may be still to come. */
+        is_kept = is_string &&
+                  (!message->has_method || text_is(message->report.method, "elicitation/create"));
+        break;
+    case MASK_PLACE_TAG:
+        if (first_byte == '{')
+            masker->place = MASK_PLACE_DATA;
+        return;
+    default:
+        return;
+    }
+    masker->place = is_kept ? MASK_PLACE_KEPT : MASK_PLACE_DATA;
+}
+
 static void open_container(struct masker *masker, bool is_object)
 {
     bool is_scalar_place = masker->place == MASK_PLACE_ID || masker->place == MASK_PLACE_METHOD;
 
+    settle_place(masker, is_object ? '{' : '[');
     if (masker->depth < MASK_MAX_DEPTH)
         masker->levels[masker->depth] =
             (struct mask_level){ is_scalar_place ? MASK_PLACE_KEPT : masker->place, is_object };
@@ -121,7 +150,7 @@ static void end_protocol_key(struct masker *masker)
         mask_view_add_context(&masker->view, key, &message->report);
         add_joint(masker, true);
     }
-    if (masker->depth == 1 && masker->place == MASK_PLACE_PAYLOAD && !text_is(key, "params"))
+    if (masker->depth == 1 && masker->place == MASK_PLACE_PAYLOAD)
         message->has_outcome = true;
     if (masker->depth == 2 && (text_is(key, "content") || text_is(key, "structuredContent")))
         message->has_content = true;
@@ -143,6 +172,7 @@ static void start_token(struct masker *masker, const char *at)
     masker->state = is_string ? MASK_STATE_STRING : MASK_STATE_SCALAR;
     masker->expects_key &= is_string;
     masker->name_len = 0;
+    settle_place(masker, *at);
     if (masker->place == MASK_PLACE_ID) {
         masker->sink = MASK_SINK_ID;
         buf_clear(&masker->id);
@@ -153,9 +183,11 @@ static void start_token(struct masker *masker, const char *at)
                (masker->expects_key && masker->place != MASK_PLACE_DATA)) {
         masker->sink = MASK_SINK_NAME;
     } else {
+        enum mask_token string =
+            masker->place == MASK_PLACE_TAG ? MASK_TOKEN_TAG : MASK_TOKEN_STRING;
         masker->sink = MASK_SINK_VIEW;
         mask_view_start_token(&masker->view, masker->expects_key ? MASK_TOKEN_KEY
-                                             : is_string         ? MASK_TOKEN_STRING
+                                             : is_string         ? string
                                                                  : MASK_TOKEN_NUMBER);
     }
 }

@@ -55,10 +55,18 @@ static size_t seek(struct mask_painter *painter, const struct mask_segment *segm
             advance(at, len, len);
             continue;
         }
-        struct mask_escape escape = mask_escape_read(raw, false);
+        struct mask_escape escape = mask_escape_read_shown(raw, false);
         if (!round_up && at->text + escape.len > target)
             break;
         advance(at, escape.raw_len, escape.len);
+    }
+    /* A colour that starts before a finding is no part of it. */
+    while (!round_up && at->raw < segment->end.raw && painter->view->piece[at->raw] == '\\') {
+        struct text raw = { painter->view->piece + at->raw, segment->end.raw - at->raw };
+        struct mask_escape escape = mask_escape_read_shown(raw, false);
+        if (escape.len > 0)
+            break;
+        advance(at, escape.raw_len, 0);
     }
     return at->raw;
 }
@@ -143,7 +151,7 @@ static void write_digits(const struct mask_view *view, const struct stroke *stro
         else if (isdigit((uint8_t)out[i]))
             out[i] = (char)('0' + digest[written % sizeof(digest)] % 10);
         else if (out[i] == '\\') /* an escaped digit or space, which could not be told apart */
-            i += mask_escape_read((struct text){ out + i, len - i }, false).raw_len - 1;
+            i += mask_escape_read_shown((struct text){ out + i, len - i }, false).raw_len - 1;
         else if (out[i] == ',')
             written = 0;
     }

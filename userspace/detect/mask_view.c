@@ -161,7 +161,7 @@ static const char *finish_cut_escape(struct mask_view *view, const char *at, con
     while (used < old) {
         struct mask_escape escape = { 1, 1, { joined[used] } };
         if (joined[used] == '\\')
-            escape = mask_escape_read(text_skip(raw, used), true);
+            escape = mask_escape_read_shown(text_skip(raw, used), true);
         if (escape.raw_len == 0) {
             view->cut_escape_len = raw.len - used;
             memcpy(view->cut_escape, joined + used, view->cut_escape_len);
@@ -203,7 +203,7 @@ static const char *copy_common_text(struct mask_view *view, const char *at, cons
             char meaning = meanings[(uint8_t)at[next + 1]];
             done = next + (meaning ? 2 : ASCII_ESCAPE_LEN);
             *out = meaning ?: read_ascii_escape(at + next);
-            if (at[next] == '"' || !*out) {
+            if (at[next] == '"' || !*out || *out == MASK_ESC) {
                 view->len = out - view->text;
                 return at + next;
             }
@@ -230,7 +230,7 @@ const char *mask_view_add_string(struct mask_view *view, const char *at, const c
         }
         size_t left = end - at;
         if (*at == '\\') {
-            struct mask_escape escape = mask_escape_read((struct text){ at, left }, true);
+            struct mask_escape escape = mask_escape_read_shown((struct text){ at, left }, true);
             if (escape.raw_len == 0) {
                 memcpy(view->cut_escape, at, left);
                 view->cut_escape_len = left;

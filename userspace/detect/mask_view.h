@@ -11,6 +11,7 @@
 
 enum mask_token {
     MASK_TOKEN_STRING,
+    MASK_TOKEN_TAG, /* a string that is masked but never blanked */
     MASK_TOKEN_KEY,
     MASK_TOKEN_NUMBER,
 };
