@@ -36,13 +36,18 @@ struct actor {
     union terms terms;
 };
 
-static __always_inline bool actor_of(const struct process *process, struct actor *ret)
+static __always_inline bool member_of_domain(const struct process *process, struct actor *ret)
 {
     ret->domain = process ? process->domain : 0;
-    if (!ret->domain || !domain_at(ret->domain)->serving || disarmed || !in_scope(process))
+    if (!ret->domain || !domain_at(ret->domain)->serving || disarmed)
         return false;
     ret->terms.word = READ_ONCE(domain_at(ret->domain)->terms.word);
     return true;
+}
+
+static __always_inline bool actor_of(const struct process *process, struct actor *ret)
+{
+    return member_of_domain(process, ret) && in_scope(process);
 }
 
 static __always_inline bool current_actor(struct actor *ret)

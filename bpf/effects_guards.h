@@ -7,15 +7,17 @@
 
 #define FMODE_WRITE 2
 
-/* Returns whether to let it through. */
+/* Returns whether to let it through. These programs are attached within the scope alone, and Linux
+ * 6.1 would not let them ask. */
 static __always_inline bool guard_endpoint(const struct bpf_sock_addr *context, struct endpoint *to)
 {
+    __u32 pid = current_pid();
     struct actor actor;
 
     to->port = bpf_ntohs(context->user_port);
     to->is_datagram = context->type == SOCK_DGRAM;
-    if (!current_actor(&actor) || !(actor.terms.enforced & EFFECT_BIT(EFFECT_CONNECT)) ||
-        !judge_endpoint(&actor, to))
+    if (!member_of_domain(bpf_map_lookup_elem(&processes, &pid), &actor) ||
+        !(actor.terms.enforced & EFFECT_BIT(EFFECT_CONNECT)) || !judge_endpoint(&actor, to))
         return true;
     report_endpoint(actor.domain, EFFECT_UNLISTED | EFFECT_STOPPED, to);
     return false;
