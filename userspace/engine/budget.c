@@ -12,8 +12,7 @@ static void drop_bodies(struct connection *connection, size_t least_bytes, uint6
 {
     struct request *request;
 
-    LIST_FOREACH(request, &connection->requests, siblings)
-    {
+    LIST_FOREACH(request, &connection->requests, siblings) {
         if (request->stage != STAGE_READING || request->body.value.len < least_bytes ||
             request->begun_ns > begun_before_ns)
             continue;

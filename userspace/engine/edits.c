@@ -4,6 +4,22 @@
 
 #include "engine/channel.h"
 
+bool ruling_changes_message(const struct ruling *ruling)
+{
+    for (size_t i = 0; i < ruling->count; i++)
+        if (decision_changes_message(&ruling->decisions[i]))
+            return true;
+    return false;
+}
+
+void decision_note_outcome(struct decision *decision, int outcome, bool kill_was_asked)
+{
+    if (outcome < 0)
+        decision->enforced = false;
+    else if (outcome == LINK_KILLED && !kill_was_asked && decision_changes_message(decision))
+        decision->verdict = VERDICT_KILL;
+}
+
 void edits_replace(struct channel *channel, const struct piece *piece, size_t offset,
                    struct text bytes)
 {
@@ -67,10 +83,7 @@ void edits_flush(struct channel *channel, struct piece *piece)
 
     for (size_t i = 0; i < edits->waiting_count; i++) {
         struct decision *decision = &edits->waiting[i].decision;
-        if (r < 0)
-            decision->enforced = false;
-        else if (r == LINK_KILLED && !edits->kill && decision_changes_message(decision))
-            decision->verdict = VERDICT_KILL;
+        decision_note_outcome(decision, r, edits->kill);
         channel_report_decision(channel, decision, piece->event.time_ns,
                                 edits->waiting[i].server_may_exit && decision->enforced);
     }

@@ -5,7 +5,7 @@
 #include "base/arena.h"
 #include "engine/link.h"
 #include "engine/reads.h"
-#include "policy/decision.h"
+#include "policy/judge.h"
 
 struct channel;
 
@@ -30,6 +30,11 @@ static inline bool decision_changes_message(const struct decision *decision)
 {
     return decision->enforced && decision->verdict != VERDICT_ALLOW;
 }
+
+bool ruling_changes_message(const struct ruling *ruling);
+
+/* Makes a decision say what became of it. `outcome` is from link_alter(). */
+void decision_note_outcome(struct decision *decision, int outcome, bool kill_was_asked);
 
 /* Changes come in order of offset. Their bytes may reach past the piece; that part is applied as
  * the server reads it. */

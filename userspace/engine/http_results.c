@@ -119,24 +119,21 @@ static void sift(struct request *request, struct outflow *outflow)
     struct connection *connection = request->connection;
     struct buf *body = &connection->feed.engine->scratch;
     struct output output = { request, outflow->time_ns };
-    struct judge_request lending = { 0 };
     bool held = outflow->piece && holds_results(connection);
 
     if (request->is_compressed) {
         give_up_on(request, outflow, "a response is compressed");
         return;
     }
-    visit_choose_lender(request->visit, &lending);
     request->visit->session.party.remote = request->remote;
     struct sifting sifting = { .engine = connection->feed.engine,
                                .request = { .server = connection_entry(connection),
                                             .session = &request->visit->session,
-                                            .lender = lending.lender,
-                                            .same_credential = lending.same_credential,
                                             .not_held = !held },
                                .syntax = request->syntax,
                                .report = report,
                                .context = &output };
+    sifting.request.lender = visit_choose_lender(request->visit, &sifting.request.same_credential);
     buf_clear(body);
     EACH_RUN(run, request)
         buf_add(body, outflow->bytes.ptr + run->offset, run->len);

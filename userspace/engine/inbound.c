@@ -88,7 +88,7 @@ static bool carry_out(struct channel *channel, struct piece *piece, size_t offse
 {
     struct inbound *inbound = &channel->inbound;
     struct edits *edits = &channel->feed.engine->edits;
-    bool altering = false;
+    bool altering = ruling_changes_message(ruling);
 
     if (ruling->is_mcp_request && channel_is_gated(channel)) {
         channel_note_proof(channel);
@@ -96,8 +96,6 @@ static bool carry_out(struct channel *channel, struct piece *piece, size_t offse
     }
     if (edits->waiting_count + ruling->count >= EDITS_MAX_DECISIONS)
         edits_flush(channel, piece);
-    for (size_t i = 0; i < ruling->count; i++)
-        altering |= decision_changes_message(&ruling->decisions[i]);
 
     if (altering && ruling->replacement.len)
         edits_replace(channel, piece, offset, text_skip(ruling->replacement, inbound->released));

@@ -14,8 +14,8 @@ static bool fails_closed(const struct connection *connection)
            policy_server_fails_closed(connection_entry(connection));
 }
 
-/* Calls may pass here that we cannot see. Returns whether the connection was ended for it. */
-static bool note_blindness(struct connection *connection, struct piece *piece, const char *kind,
+/* Calls may pass here that we cannot see. */
+static void note_blindness(struct connection *connection, struct piece *piece, const char *kind,
                            const char *what, bool once)
 {
     char reason[256];
@@ -25,13 +25,13 @@ static bool note_blindness(struct connection *connection, struct piece *piece, c
              ended ? "on_failure is closed, so it gets no traffic" : "its calls pass unjudged");
     if (connection_is_gated(connection))
         listener_report_gap(connection->listener, kind, reason, once);
-    return ended;
 }
 
 static void give_up(struct connection *connection, struct piece *piece, const char *kind,
                     const char *what)
 {
-    if (!note_blindness(connection, piece, kind, what, true) && connection->course != COURSE_ENDING)
+    note_blindness(connection, piece, kind, what, true);
+    if (connection->course != COURSE_ENDING)
         connection->course = COURSE_IGNORING;
 }
 
@@ -106,8 +106,8 @@ static bool has_cut_body(const struct connection *connection)
     const struct request *request;
 
     LIST_FOREACH(request, &connection->requests, siblings)
-    if (is_cut_short(request))
-        return true;
+        if (is_cut_short(request))
+            return true;
     return false;
 }
 
@@ -129,8 +129,7 @@ static void refuse_split_encodings(struct connection *connection)
 {
     struct request *request;
 
-    LIST_FOREACH(request, &connection->requests, siblings)
-    {
+    LIST_FOREACH(request, &connection->requests, siblings) {
         if (request->stage == STAGE_READING && request->body_len && request->body.encoded) {
             request->fault = wire_fault(WIRE_ENCODING_SPLIT);
             request_make_ready(request);

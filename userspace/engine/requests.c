@@ -122,7 +122,7 @@ void requests_release_spans(struct connection *connection)
     if (connection->spans.len == 0 && !connection->spans.failed)
         return;
     LIST_FOREACH(request, &connection->requests, siblings)
-    request->first_span = request->last_span = 0;
+        request->first_span = request->last_span = 0;
     buf_free(&connection->spans);
 }
 

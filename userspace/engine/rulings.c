@@ -29,20 +29,9 @@ static void report(struct request *request, const struct piece *piece, const str
         struct decision decision = ruling->decisions[i];
         if (decision.verdict == VERDICT_ALLOW && !decision.is_call)
             continue;
-        if (outcome < 0)
-            decision.enforced = false;
-        else if (outcome == LINK_KILLED && !ruling->kill && decision_changes_message(&decision))
-            decision.verdict = VERDICT_KILL;
+        decision_note_outcome(&decision, outcome, ruling->kill);
         rulings_report(request, &decision, piece->event.time_ns);
     }
-}
-
-static bool changes_request(const struct ruling *ruling)
-{
-    for (size_t i = 0; i < ruling->count; i++)
-        if (decision_changes_message(&ruling->decisions[i]))
-            return true;
-    return false;
 }
 
 static const struct ruling *ask_judge(struct request *request, const struct piece *piece)
@@ -67,7 +56,7 @@ static const struct ruling *ask_judge(struct request *request, const struct piec
     };
 
     question.hurried = piece_is_late(piece, question.now.monotonic_ns);
-    visit_choose_lender(request->visit, &question);
+    question.lender = visit_choose_lender(request->visit, &question.same_credential);
     return judge_message(connection->feed.engine->judge, &question);
 }
 
@@ -106,7 +95,7 @@ static enum request_stage carry_out(struct request *request, struct piece *piece
     enum request_stage stage = request->fault ? STAGE_PASSING : STAGE_JUDGED;
     int outcome = 0;
 
-    if (!changes_request(ruling)) {
+    if (!ruling_changes_message(ruling)) {
         /* The usual read need not wait for its record. */
         if (!STAILQ_NEXT(request, next_ready) && !request->has_trailer && piece->is_plain)
             piece_release(&connection->feed, piece);
@@ -133,7 +122,7 @@ static enum request_stage take_trailer(struct request *request, struct piece *pi
     body_drop_value(&request->body);
     request->body.hints.id_len = 0; /* that request has had its ruling */
     const struct ruling *ruling = ask_judge(request, piece);
-    if (!changes_request(ruling)) {
+    if (!ruling_changes_message(ruling)) {
         report(request, piece, ruling, 0);
         return STAGE_PASSING;
     }
@@ -276,6 +265,8 @@ void rulings_refuse_connection(struct connection *connection, struct piece *piec
     }
     const struct ruling *ruling = ask_judge(&request, piece);
     report(&request, piece, ruling,
-           changes_request(ruling) ? connection_end(connection, piece, position, ruling->kill) : 0);
+           ruling_changes_message(ruling)
+               ? connection_end(connection, piece, position, ruling->kill)
+               : 0);
     visit_put(request.visit);
 }

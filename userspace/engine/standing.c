@@ -20,11 +20,3 @@ bool standing_note_gap(struct standing *standing, const char *kind)
     }
     return true;
 }
-
-bool standing_has_gap(const struct standing *standing, const char *kind)
-{
-    for (size_t i = 0; i < STANDING_GAPS && standing->gaps[i].kind; i++)
-        if (strcmp(standing->gaps[i].kind, kind) == 0)
-            return true;
-    return false;
-}

@@ -17,7 +17,5 @@ struct standing {
 
 void standing_note_decision(struct standing *standing, const struct decision *decision);
 
-bool standing_has_gap(const struct standing *standing, const char *kind);
-
 /* Returns whether it is the first of its kind. */
 bool standing_note_gap(struct standing *standing, const char *kind);

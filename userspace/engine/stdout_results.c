@@ -11,10 +11,12 @@ struct output {
 
 static void report_unmasked(struct channel *channel, const char *reason)
 {
-    if (standing_has_gap(&channel->standing, GAP_UNMASKED))
-        standing_note_gap(&channel->standing, GAP_UNMASKED);
-    else
-        channel_report_gap(channel, GAP_UNMASKED, reason, 0);
+    if (standing_note_gap(&channel->standing, GAP_UNMASKED))
+        engine_report_event(channel->feed.engine,
+                            &(struct event_report){ .event = "gap",
+                                                    .kind = GAP_UNMASKED,
+                                                    .reason = reason,
+                                                    .source = channel_source(channel) });
 }
 
 bool stdout_results_prepare(struct channel *channel, struct piece *piece, bool may_wait)

@@ -161,16 +161,16 @@ void visit_note_list(struct visit *visit, size_t len)
     make_room(visits);
 }
 
-void visit_choose_lender(const struct visit *visit, struct judge_request *request)
+struct session *visit_choose_lender(const struct visit *visit, bool *same_credential)
 {
     struct listener *listener = visit->listener;
     struct visit *lender =
         table_get(&listener->lenders, TABLE_KEY(visit->session.party.remote.credential));
 
-    request->same_credential = lender != NULL;
+    *same_credential = lender != NULL;
     if (!lender)
         lender = listener->latest_lender;
-    request->lender = lender && lender != visit ? &lender->session : NULL;
+    return lender && lender != visit ? &lender->session : NULL;
 }
 
 void visit_save(const struct visit *visit, struct buf *out)

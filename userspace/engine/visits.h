@@ -42,7 +42,9 @@ void visit_end(struct visit *visit);
 
 /* It has been shown tools, in a message of `len` bytes, and so is the one to lend contracts. */
 void visit_note_list(struct visit *visit, size_t len);
-void visit_choose_lender(const struct visit *visit, struct judge_request *request);
+
+/* As `lender` and `same_credential` in struct judge_request. */
+struct session *visit_choose_lender(const struct visit *visit, bool *same_credential);
 
 /* As conversation_save(), with the digest of the credential that the tools were shown to. */
 void visit_save(const struct visit *visit, struct buf *out);
