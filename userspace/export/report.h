@@ -5,6 +5,7 @@
 
 #include "policy/decision.h"
 #include "workload/peer.h"
+#include "workload/placement.h"
 
 #define POLICY_HASH_SIZE 128 /* ample, with its NUL */
 
@@ -16,6 +17,7 @@ struct report_source {
     const char *caller;
     const char *exe;
     pid_t pid;
+    const struct placement *placement;
 
     /* Over HTTP. */
     const struct peer *peer;
