@@ -1,8 +1,7 @@
 /* The counters. Their writer can die at any instruction, so each change is one atomic store. */
-#include "export/metrics.h"
+#include "export/metrics_walk.h"
 
 #include <ctype.h>
-#include <inttypes.h>
 #include <stdatomic.h>
 
 #include "base/version.h"
@@ -120,117 +119,110 @@ bool metrics_is_ready(const struct metrics *metrics)
     return metrics->ready;
 }
 
-static void add_family(struct buf *out, const char *name, const char *type, const char *help)
+struct walk {
+    const struct metrics_visitor *visitor;
+    struct metric_family family;
+    char plain[POLICY_HASH_SIZE];
+};
+
+static void begin(struct walk *walk, const char *name, enum metric_type type, const char *help)
 {
-    buf_printf(out, "# HELP callgate_%s %s\n# TYPE callgate_%s %s\n", name, help, name, type);
+    walk->family = (struct metric_family){ .name = name, .help = help, .unit = "", .type = type };
+    walk->visitor->family(walk->visitor->context, &walk->family);
 }
 
-/* Whatever an engine left in the memory, it can neither end the label nor run past it. */
-static void add_label_value(struct buf *out, const char *value, size_t size)
+static void visit(struct walk *walk, double value, const struct metric_label *labels, size_t count)
 {
-    for (size_t i = 0; i < size && value[i]; i++)
-        buf_add(out, isalnum((uint8_t)value[i]) || strchr(".-:", value[i]) ? &value[i] : "_", 1);
+    walk->visitor->point(walk->visitor->context, &walk->family,
+                         &(struct metric_point){ labels, count, value, NULL });
 }
 
-/* Ends a series whose last label has been opened. */
-static void add_label_and_count(struct buf *out, const struct labels *labels, size_t position,
-                                uint64_t count)
+static void visit_one(struct walk *walk, double value, const char *name, struct text label)
 {
-    add_label_value(out, position < MAX_LABELS ? labels->values[position] : "other", LABEL_SIZE);
-    buf_printf(out, "\"} %" PRIu64 "\n", count);
+    visit(walk, value, &(struct metric_label){ name, label }, 1);
 }
 
-static void add_decisions_by(struct buf *out, const struct metrics *metrics, size_t rule)
+/* Whatever an engine left in the memory, it is ASCII afterwards. */
+static struct text plain(struct walk *walk, const char *value, size_t size)
 {
-    for (size_t verdict = 0; verdict < VERDICTS; verdict++) {
-        for (size_t enforced = 0; enforced < 2; enforced++) {
-            uint64_t count = metrics->decisions[rule][verdict][enforced];
-            if (count == 0)
-                continue;
-            buf_printf(out, "callgate_decisions_total{verdict=\"%s\",enforced=\"%s\",rule=\"",
-                       verdict_name(verdict), enforced ? "true" : "false");
-            add_label_and_count(out, &metrics->rules, rule, count);
-        }
-    }
+    size_t len = strnlen(value, size);
+
+    for (size_t i = 0; i < len; i++)
+        walk->plain[i] = isalnum((uint8_t)value[i]) || strchr(".-:", value[i]) ? value[i] : '_';
+    return (struct text){ walk->plain, len };
 }
 
-static void add_effects(struct buf *out, const struct metrics *metrics)
+static struct text label_at(struct walk *walk, const struct labels *labels, size_t position)
 {
-    size_t kinds = label_count(&metrics->effect_kinds);
-
-    if (kinds)
-        add_family(out, "effects_total", "counter", "Effects that were recorded.");
-    for (size_t i = 0; i < 4 * kinds; i++) {
-        size_t kind = i / 4, refused = i / 2 % 2, enforced = i % 2;
-        uint64_t count = metrics->effects[kind][refused][enforced];
-        if (count == 0)
-            continue;
-        buf_printf(out, "callgate_effects_total{verdict=\"%s\",enforced=\"%s\",kind=\"",
-                   refused ? "deny" : "allow", enforced ? "true" : "false");
-        add_label_and_count(out, &metrics->effect_kinds, kind, count);
-    }
+    return plain(walk, position < MAX_LABELS ? labels->values[position] : "other", LABEL_SIZE);
 }
 
-static void add_loss(struct buf *out, const char *kind, uint64_t count)
+static void visit_verdict(struct walk *walk, uint64_t count, const char *verdict, bool enforced,
+                          struct metric_label last)
 {
+    const struct metric_label labels[] = { { "verdict", text_of(verdict) },
+                                           { "enforced", text_of(enforced ? "true" : "false") },
+                                           last };
     if (count)
-        buf_printf(out, "callgate_gaps_total{kind=\"%s\"} %" PRIu64 "\n", kind, count);
+        visit(walk, (double)count, labels, ARRAY_SIZE(labels));
 }
 
-static void add_gaps(struct buf *out, const struct metrics *metrics)
+static void walk_verdicts(struct walk *walk, const struct metrics *metrics)
 {
-    add_family(out, "gaps_total", "counter", "Things that were missed or lost.");
-    add_loss(out, "record.lost", metrics->lost_records);
-    add_loss(out, "span.lost", metrics->lost_spans);
-    for (size_t kind = 0; kind <= MAX_LABELS; kind++) {
-        uint64_t count = metrics->gaps[kind];
-        if (count == 0)
-            continue;
-        buf_add_string(out, "callgate_gaps_total{kind=\"");
-        add_label_and_count(out, &metrics->gap_kinds, kind, count);
-    }
+    begin(walk, "callgate_decisions_total", METRIC_COUNTER, "Decisions that were recorded.");
+    for (size_t rule = 0; rule <= MAX_LABELS; rule++)
+        for (size_t i = 0; i < 2 * VERDICTS; i++)
+            visit_verdict(walk, metrics->decisions[rule][i / 2][i % 2], verdict_name(i / 2), i % 2,
+                          (struct metric_label){ "rule", label_at(walk, &metrics->rules, rule) });
+    begin(walk, "callgate_effects_total", METRIC_COUNTER, "Effects that were recorded.");
+    for (size_t kind = 0; kind <= MAX_LABELS; kind++)
+        for (size_t i = 0; i < 4; i++)
+            visit_verdict(
+                walk, metrics->effects[kind][i / 2][i % 2], i / 2 ? "deny" : "allow", i % 2,
+                (struct metric_label){ "kind", label_at(walk, &metrics->effect_kinds, kind) });
 }
 
-static void add_reloads(struct buf *out, const struct metrics *metrics)
+static void walk_gaps(struct walk *walk, const struct metrics *metrics)
 {
-    add_family(out, "policy_reloads_total", "counter", "Attempts to load a changed policy.");
-    buf_printf(out, "callgate_policy_reloads_total{result=\"ok\"} %" PRIu64 "\n",
-               atomic_load(&metrics->good_reloads));
-    buf_printf(out, "callgate_policy_reloads_total{result=\"failed\"} %" PRIu64 "\n",
-               atomic_load(&metrics->failed_reloads));
-    add_family(out, "policy_last_reload_successful", "gauge",
-               "0 while an older policy stands in for one that did not load.");
-    buf_printf(out, "callgate_policy_last_reload_successful %d\n", !metrics->last_reload_failed);
+    begin(walk, "callgate_gaps_total", METRIC_COUNTER, "Things that were missed or lost.");
+    visit_one(walk, (double)metrics->lost_records, "kind", TEXT("record.lost"));
+    visit_one(walk, (double)metrics->lost_spans, "kind", TEXT("span.lost"));
+    for (size_t kind = 0; kind <= MAX_LABELS; kind++)
+        if (metrics->gaps[kind])
+            visit_one(walk, (double)metrics->gaps[kind], "kind",
+                      label_at(walk, &metrics->gap_kinds, kind));
 }
 
-static void add_policy(struct buf *out, const struct metrics *metrics)
+static void walk_policy(struct walk *walk, const struct metrics *metrics)
 {
     char hash[POLICY_HASH_SIZE];
     uint64_t changes;
+
+    begin(walk, "callgate_policy_reloads_total", METRIC_COUNTER,
+          "Attempts to load a changed policy.");
+    visit_one(walk, (double)metrics->good_reloads, "result", TEXT("ok"));
+    visit_one(walk, (double)metrics->failed_reloads, "result", TEXT("failed"));
+    begin(walk, "callgate_policy_last_reload_successful", METRIC_GAUGE,
+          "0 while an older policy stands in for one that did not load.");
+    visit(walk, !metrics->last_reload_failed, NULL, 0);
 
     do {
         changes = metrics->policy_changes;
         memcpy(hash, metrics->policy_hashes[changes & 1], sizeof(hash));
         atomic_thread_fence(memory_order_acquire);
     } while (changes != metrics->policy_changes);
-
-    add_family(out, "policy_info", "gauge", "The policy in force.");
-    if (changes == 0)
-        return;
-    buf_add_string(out, "callgate_policy_info{hash=\"");
-    add_label_value(out, hash, sizeof(hash));
-    buf_add_string(out, "\"} 1\n");
+    begin(walk, "callgate_policy_info", METRIC_GAUGE, "The policy in force.");
+    if (changes)
+        visit_one(walk, 1, "hash", plain(walk, hash, sizeof(hash)));
 }
 
-void metrics_add_text(const struct metrics *metrics, struct buf *out)
+void metrics_walk(const struct metrics *metrics, const struct metrics_visitor *visitor)
 {
-    add_family(out, "decisions_total", "counter", "Decisions that were recorded.");
-    for (size_t rule = 0; rule <= MAX_LABELS; rule++)
-        add_decisions_by(out, metrics, rule);
-    add_effects(out, metrics);
-    add_gaps(out, metrics);
-    add_reloads(out, metrics);
-    add_policy(out, metrics);
-    add_family(out, "build_info", "gauge", "The version of callgate.");
-    buf_add_string(out, "callgate_build_info{version=\"" CALLGATE_VERSION "\"} 1\n");
+    struct walk walk = { .visitor = visitor };
+
+    walk_verdicts(&walk, metrics);
+    walk_gaps(&walk, metrics);
+    walk_policy(&walk, metrics);
+    begin(&walk, "callgate_build_info", METRIC_GAUGE, "The version of callgate.");
+    visit_one(&walk, 1, "version", TEXT(CALLGATE_VERSION));
 }
