@@ -236,7 +236,7 @@ static int start(struct loop *loop)
     if (r < 0)
         return r;
     engine_note_policy(engine);
-    r = setup->metrics ? metrics_serve(setup->metrics, setup->metrics_fd) : 0;
+    r = setup->metrics_fd >= 0 ? metrics_serve(setup->metrics, setup->metrics_fd) : 0;
     if (r < 0)
         return log_errno(r, "cannot serve --listen");
     return write(setup->lifeline_fd, "", 1) == 1 ? 0 : -EPIPE;

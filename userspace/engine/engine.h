@@ -16,7 +16,7 @@ struct engine_setup {
     struct policy *policy; /* the engine's own copy, by fork() */
     const struct policy_options *policy_options;
     struct metrics *metrics; /* or NULL */
-    int metrics_fd;
+    int metrics_fd;          /* -1 without --listen */
     struct reporter *reporter; /* not started */
     const struct named_stream *named;
     size_t named_count;

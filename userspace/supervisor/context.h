@@ -46,7 +46,7 @@ struct supervisor {
     struct engine_process engine;
     struct exchange *exchange;
     struct reporter *reporter;
-    struct metrics *metrics; /* shared with the engine; NULL without --listen */
+    struct metrics *metrics; /* shared with the engine */
     int metrics_fd;
     struct named_stream *named;
     size_t named_count;

@@ -46,8 +46,8 @@ static int prepare_engine(struct supervisor *supervisor)
     const char *listen = supervisor->options->listen;
 
     supervisor->exchange = map_shared(sizeof(struct exchange));
-    supervisor->metrics = listen ? map_shared(metrics_size()) : NULL;
-    if (!supervisor->exchange || (listen && !supervisor->metrics) ||
+    supervisor->metrics = map_shared(metrics_size());
+    if (!supervisor->exchange || !supervisor->metrics ||
         packet_pair(&supervisor->answer_fds[0], &supervisor->answer_fds[1]) < 0)
         return log_errno(-errno, "cannot prepare for the engine");
     if (listen)
