@@ -6,8 +6,8 @@
 
 #include "base/file.h"
 #include "export/otlp_config.h"
-#include "export/proto.h"
 #include "export/reporter.h"
+#include "otlp/proto.h"
 
 #define OTLP "OTEL_EXPORTER_OTLP_"
 #define ENDPOINT OTLP "ENDPOINT=http://127.0.0.1:1"

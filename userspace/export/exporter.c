@@ -8,6 +8,7 @@
 #include "export/span.h"
 #include "export/trace.h"
 #include "export/worker.h"
+#include "otlp/message.h"
 
 #define QUEUE_BYTES_PER_SPAN 256
 #define QUEUE_BYTES_MIN MIB
@@ -162,7 +163,17 @@ static void export_batch(struct exporter *exporter)
     size_t count = queue_take(exporter->queue, exporter->config.batch_spans, &exporter->batch);
 
     buf_clear(&exporter->request);
-    span_add_request(&exporter->request, buf_text(&exporter->batch), &exporter->config.resource);
+    AUTO(buf_free) struct buf resource = { 0 }, scope = { 0 }, spans = { 0 };
+    struct otlp_request request = { .out = &exporter->request };
+    otlp_add_resource(&resource, &exporter->config.resource);
+    otlp_add_scope(&scope);
+    for (struct text items = buf_text(&exporter->batch); items.len;) {
+        struct entry entry = entry_unpack(queue_next_item(&items).bytes);
+        span_add(&spans, &entry);
+    }
+    otlp_request_add(&request, (struct otlp_origin){ buf_text(&resource), buf_text(&scope) },
+                     buf_text(&spans));
+    otlp_request_finish(&request);
     if (exporter->batch.failed || exporter->request.failed) {
         report_drop(exporter, count, "out of memory");
         return;

@@ -7,7 +7,7 @@
 
 #include "base/log.h"
 #include "base/version.h"
-#include "export/proto.h"
+#include "otlp/proto.h"
 
 #define RESPONSE_MAX (4 * MIB)
 #define REMARK_MAX 200

@@ -1,21 +1,11 @@
 #include "export/span.h"
 
-#include "base/version.h"
-#include "export/proto.h"
-#include "export/queue.h"
 #include "export/trace.h"
+#include "otlp/message.h"
 #include "json/json.h"
 
 /* Field numbers of opentelemetry-proto, named for message and field. */
 enum {
-    REQUEST_RESOURCE_SPANS = 1,
-    RESOURCE_SPANS_RESOURCE = 1,
-    RESOURCE_SPANS_SCOPE_SPANS = 2,
-    RESOURCE_ATTRIBUTES = 1,
-    SCOPE_SPANS_SCOPE = 1,
-    SCOPE_SPANS_SPANS = 2,
-    SCOPE_NAME = 1,
-    SCOPE_VERSION = 2,
     SPAN_TRACE_ID = 1,
     SPAN_SPAN_ID = 2,
     SPAN_TRACE_STATE = 3,
@@ -33,11 +23,6 @@ enum {
     LINK_SPAN_ID = 2,
     STATUS_MESSAGE = 2,
     STATUS_CODE = 3,
-    KEY_VALUE_KEY = 1,
-    KEY_VALUE_VALUE = 2,
-    ANY_VALUE_STRING = 1,
-    ANY_VALUE_BOOL = 2,
-    ANY_VALUE_INT = 3,
 };
 
 #define KIND_INTERNAL 1
@@ -55,30 +40,15 @@ struct encoder {
     struct json_doc id;
 };
 
-static void add_string_attribute(struct buf *out, unsigned field, struct text key, struct text text)
-{
-    size_t pair = proto_open(out, field);
-    proto_add_string(out, KEY_VALUE_KEY, key);
-    size_t value = proto_open(out, KEY_VALUE_VALUE);
-    proto_add_string(out, ANY_VALUE_STRING, text);
-    proto_close(out, value);
-    proto_close(out, pair);
-}
-
 static void add_text(struct buf *out, const char *key, struct text text)
 {
     if (text.len)
-        add_string_attribute(out, SPAN_ATTRIBUTES, text_of(key), text);
+        otlp_add_string_attribute(out, SPAN_ATTRIBUTES, text_of(key), text);
 }
 
 static void add_scalar(struct buf *out, const char *key, unsigned type, uint64_t number)
 {
-    size_t pair = proto_open(out, SPAN_ATTRIBUTES);
-    proto_add_string(out, KEY_VALUE_KEY, text_of(key));
-    size_t value = proto_open(out, KEY_VALUE_VALUE);
-    proto_add_varint(out, type, number);
-    proto_close(out, value);
-    proto_close(out, pair);
+    otlp_add_scalar_attribute(out, SPAN_ATTRIBUTES, text_of(key), type, number);
 }
 
 static struct text or_other(struct text text)
@@ -138,7 +108,7 @@ static void add_request_id(struct encoder *encoder, struct text id)
     const struct json_node *node = json_scan(&encoder->id, id, JSON_DEFAULT_DEPTH, &failure);
     if (json_is(node, JSON_KIND_STRING))
         id = json_decode(node, &encoder->scratch);
-    add_string_attribute(encoder->out, SPAN_ATTRIBUTES, TEXT("jsonrpc.request.id"), id);
+    otlp_add_string_attribute(encoder->out, SPAN_ATTRIBUTES, TEXT("jsonrpc.request.id"), id);
 }
 
 static void add_http_attributes(struct buf *out, const struct entry *entry)
@@ -285,7 +255,7 @@ static void add_links(struct buf *out, const struct entry *entry)
 static void add_span(struct encoder *encoder, const struct entry *entry)
 {
     struct buf *out = encoder->out;
-    size_t span = proto_open(out, SCOPE_SPANS_SPANS);
+    size_t span = proto_open(out, OTLP_ITEM);
 
     add_identity(out, entry);
     if (entry_is_effect(entry)) {
@@ -307,41 +277,11 @@ static void add_span(struct encoder *encoder, const struct entry *entry)
     proto_close(out, span);
 }
 
-static void add_resource(struct buf *out, const struct table *attributes)
-{
-    size_t resource = proto_open(out, RESOURCE_SPANS_RESOURCE);
-
-    TABLE_EACH(attribute, attributes) {
-        struct text key = { attribute->key, attribute->key_len };
-        add_string_attribute(out, RESOURCE_ATTRIBUTES, key, text_of(attribute->value));
-    }
-    proto_close(out, resource);
-}
-
-static void add_scope(struct buf *out)
-{
-    size_t scope = proto_open(out, SCOPE_SPANS_SCOPE);
-
-    proto_add_string(out, SCOPE_NAME, TEXT("callgate"));
-    proto_add_string(out, SCOPE_VERSION, TEXT(CALLGATE_VERSION));
-    proto_close(out, scope);
-}
-
-void span_add_request(struct buf *out, struct text batch, const struct table *resource)
+void span_add(struct buf *out, const struct entry *entry)
 {
     struct encoder encoder = { .out = out };
 
-    size_t resource_spans = proto_open(out, REQUEST_RESOURCE_SPANS);
-    add_resource(out, resource);
-    size_t scope_spans = proto_open(out, RESOURCE_SPANS_SCOPE_SPANS);
-    add_scope(out);
-    while (batch.len) {
-        struct entry entry = entry_unpack(queue_next_item(&batch).bytes);
-        add_span(&encoder, &entry);
-    }
-    proto_close(out, scope_spans);
-    proto_close(out, resource_spans);
-
+    add_span(&encoder, entry);
     buf_free(&encoder.scratch);
     json_doc_free(&encoder.id);
 }

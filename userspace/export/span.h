@@ -1,9 +1,8 @@
-/* Decisions as an OTLP ExportTraceServiceRequest; docs/export.md lists the attributes. */
+/* A decision or an effect as an OTLP span; docs/export.md lists the attributes. */
 #pragma once
 
 #include "base/buf.h"
-#include "base/table.h"
 #include "export/entry.h"
 
-/* `batch` holds packed decisions as queue_take() gives them. `resource` maps names to strings. */
-void span_add_request(struct buf *out, struct text batch, const struct table *resource);
+/* Adds it as an OTLP_ITEM field. */
+void span_add(struct buf *out, const struct entry *entry);

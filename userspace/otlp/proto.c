@@ -1,4 +1,4 @@
-#include "export/proto.h"
+#include "otlp/proto.h"
 
 #include <endian.h>
 
