@@ -4,6 +4,27 @@
 #include "base/macro.h"
 #include "export/trace.h"
 
+static void set_placement(struct entry *entry, const struct placement *placement)
+{
+    entry->texts[ENTRY_CONTAINER] = text_of(placement->container);
+    entry->texts[ENTRY_CONTAINER_ID] = text_of(placement->container_id);
+    entry->texts[ENTRY_IMAGE] = text_of(placement->image);
+    entry->texts[ENTRY_POD] = text_of(placement->pod);
+    entry->texts[ENTRY_POD_UID] = text_of(placement->pod_uid);
+    entry->texts[ENTRY_NAMESPACE] = text_of(placement->namespace);
+    entry->texts[ENTRY_OWNER_KIND] = text_of(placement->owner_kind);
+    entry->texts[ENTRY_OWNER] = text_of(placement->owner);
+}
+
+struct text entry_owner(const struct entry *entry, char room[POD_OWNER_SIZE])
+{
+    if (entry->texts[ENTRY_OWNER].len == 0)
+        return (struct text){ 0 };
+    snprintf(room, POD_OWNER_SIZE, "%.*s/%.*s", TEXT_ARGS(entry->texts[ENTRY_OWNER_KIND]),
+             TEXT_ARGS(entry->texts[ENTRY_OWNER]));
+    return text_of(room);
+}
+
 static void set_source(struct entry *entry, const struct report_source *source)
 {
     entry->facts.pid = source->pid;
@@ -18,6 +39,8 @@ static void set_source(struct entry *entry, const struct report_source *source)
     entry->facts.caller_verified = source->caller_verified;
     if (source->peer)
         entry->facts.peer = *source->peer;
+    if (source->placement)
+        set_placement(entry, source->placement);
 }
 
 struct entry entry_of_decision(const struct decision_report *report, struct trace_context trace)
@@ -151,7 +174,7 @@ struct text entry_pack(const struct entry *entry, struct entry_storage *storage)
             text_clip(entry->texts[i], i == ENTRY_CAPTURED ? ENTRY_CAPTURED_MAX : ENTRY_TEXT_MAX);
         if (text.len == 0)
             continue;
-        facts.present |= 1U << i;
+        facts.present |= UINT64_C(1) << i;
         at = mempcpy(at, &(uint16_t){ text.len }, sizeof(uint16_t));
         at = mempcpy(at, text.ptr, text.len);
     }
@@ -168,7 +191,7 @@ struct entry entry_unpack(struct text packed)
     memcpy(&entry.facts, packed.ptr, facts_len);
     for (size_t i = 0; i < ENTRY_TEXT_COUNT; i++) {
         uint16_t len = 0;
-        if (entry.facts.present & 1U << i) {
+        if (entry.facts.present & UINT64_C(1) << i) {
             memcpy(&len, at, sizeof(len));
             at += sizeof(len);
         }

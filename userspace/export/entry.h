@@ -32,9 +32,17 @@ enum entry_text {
     ENTRY_SESSION,
     ENTRY_TARGET, /* of an effect */
     ENTRY_LINKS,  /* not text: see entry_link() */
+    ENTRY_CONTAINER,
+    ENTRY_CONTAINER_ID,
+    ENTRY_IMAGE,
+    ENTRY_POD,
+    ENTRY_POD_UID,
+    ENTRY_NAMESPACE,
+    ENTRY_OWNER_KIND,
+    ENTRY_OWNER,
     ENTRY_TEXT_COUNT,
 };
-_Static_assert(ENTRY_TEXT_COUNT <= 32, "entry_facts.present is too narrow");
+_Static_assert(ENTRY_TEXT_COUNT <= 64, "entry_facts.present is too narrow");
 
 #define ENTRY_TEXT_MAX 1024
 #define ENTRY_CAPTURED_MAX 2560
@@ -51,9 +59,9 @@ struct entry_facts {
     uint64_t end_unix_ns;
     uint64_t count;
     uint64_t retry_after_ms;
+    uint64_t present; /* once packed: a bit for each text that is not empty */
     pid_t pid;
     unsigned policy_line;
-    uint32_t present; /* once packed: a bit for each text that is not empty */
     struct trace_context trace;
     bool over_http;
     bool caller_verified;
@@ -98,6 +106,9 @@ static inline bool entry_is_effect(const struct entry *entry)
 {
     return text_is(entry->texts[ENTRY_EVENT], "effect");
 }
+
+/* "Deployment/files", in `room`. Empty if it is about no pod's workload. */
+struct text entry_owner(const struct entry *entry, char room[POD_OWNER_SIZE]);
 
 /* One of the calls that an ambiguous effect may be due to. False after the last. */
 bool entry_link(const struct entry *entry, size_t index, struct trace_context *ret);

@@ -106,6 +106,19 @@ static void add_http(struct line *line, const struct entry *entry)
     add_text(line, "session", entry->texts[ENTRY_SESSION]);
 }
 
+static void add_placement(struct line *line, const struct entry *entry)
+{
+    char owner[POD_OWNER_SIZE];
+
+    add_text(line, "container", entry->texts[ENTRY_CONTAINER]);
+    add_text(line, "container_id", entry->texts[ENTRY_CONTAINER_ID]);
+    add_text(line, "image", entry->texts[ENTRY_IMAGE]);
+    add_text(line, "pod", entry->texts[ENTRY_POD]);
+    add_text(line, "pod_uid", entry->texts[ENTRY_POD_UID]);
+    add_text(line, "namespace", entry->texts[ENTRY_NAMESPACE]);
+    add_text(line, "owner", entry_owner(entry, owner));
+}
+
 static void add_source(struct line *line, const struct entry *entry)
 {
     add_text(line, "server", entry->texts[ENTRY_SERVER]);
@@ -115,6 +128,7 @@ static void add_source(struct line *line, const struct entry *entry)
     add_text(line, "transport", entry->texts[ENTRY_TRANSPORT]);
     add_text(line, "caller", entry->texts[ENTRY_CALLER]);
     add_http(line, entry);
+    add_placement(line, entry);
 }
 
 static void add_event(struct line *line, const struct entry *entry)

@@ -151,6 +151,47 @@ static void add_conventional_attributes(struct encoder *encoder, const struct en
     add_text(out, "process.executable.path", entry->texts[ENTRY_EXE]);
 }
 
+static void add_owner(struct buf *out, const struct entry *entry)
+{
+    static const struct {
+        const char *kind, *attribute;
+    } conventions[] = {
+        { "Deployment", "k8s.deployment.name" },
+        { "StatefulSet", "k8s.statefulset.name" },
+        { "DaemonSet", "k8s.daemonset.name" },
+        { "ReplicaSet", "k8s.replicaset.name" },
+        { "CronJob", "k8s.cronjob.name" },
+        { "Job", "k8s.job.name" },
+        { "ReplicationController", "k8s.replicationcontroller.name" },
+    };
+    char owner[POD_OWNER_SIZE];
+
+    add_text(out, "callgate.owner", entry_owner(entry, owner));
+    for (size_t i = 0; i < ARRAY_SIZE(conventions); i++)
+        if (text_is(entry->texts[ENTRY_OWNER_KIND], conventions[i].kind))
+            add_text(out, conventions[i].attribute, entry->texts[ENTRY_OWNER]);
+}
+
+static void add_placement(struct buf *out, const struct entry *entry)
+{
+    char node[NODE_NAME_SIZE];
+
+    add_text(out, "container.id", entry->texts[ENTRY_CONTAINER_ID]);
+    add_text(out, "container.image.name", image_repository(entry->texts[ENTRY_IMAGE]));
+    add_text(out, "callgate.image", entry->texts[ENTRY_IMAGE]);
+    if (entry->texts[ENTRY_POD_UID].len == 0) {
+        add_text(out, "container.name", entry->texts[ENTRY_CONTAINER]);
+        return;
+    }
+    node_name(node);
+    add_text(out, "k8s.container.name", entry->texts[ENTRY_CONTAINER]);
+    add_text(out, "k8s.pod.name", entry->texts[ENTRY_POD]);
+    add_text(out, "k8s.pod.uid", entry->texts[ENTRY_POD_UID]);
+    add_text(out, "k8s.namespace.name", entry->texts[ENTRY_NAMESPACE]);
+    add_text(out, "k8s.node.name", text_of(node));
+    add_owner(out, entry);
+}
+
 static void add_own_attributes(struct encoder *encoder, const struct entry *entry)
 {
     struct buf *out = encoder->out;
@@ -269,6 +310,7 @@ static void add_span(struct encoder *encoder, const struct entry *entry)
     proto_add_varint(out, SPAN_KIND, is_within_call(entry) ? KIND_INTERNAL : KIND_SERVER);
     proto_add_fixed64(out, SPAN_START_TIME, entry->facts.start_unix_ns);
     proto_add_fixed64(out, SPAN_END_TIME, entry->facts.end_unix_ns);
+    add_placement(out, entry);
     add_own_attributes(encoder, entry);
     if (entry->facts.output.from_server)
         add_output_attributes(encoder, entry);
