@@ -1,6 +1,6 @@
 // An MCP server over HTTP that runs whatever it can make sense of, beside ordinary web endpoints.
 //
-// usage: http-go [--tls PEM] [--unix PATH] EFFECTS_FILE
+// usage: http-go [--tls PEM] [--unix PATH | --listen ADDRESS:PORT] EFFECTS_FILE
 //
 // With TLS it offers both HTTP/1.1 and HTTP/2.
 package main
@@ -18,6 +18,7 @@ import (
 var (
 	pemPath  = flag.String("tls", "", "a file with the certificate and its key")
 	unixPath = flag.String("unix", "", "listen here instead of on a loopback port")
+	address  = flag.String("listen", "127.0.0.1:0", "where to listen on TCP")
 	effects  *os.File
 )
 
@@ -40,7 +41,7 @@ func listen() (net.Listener, error) {
 	if *unixPath != "" {
 		return net.Listen("unix", *unixPath)
 	}
-	return net.Listen("tcp", "127.0.0.1:0")
+	return net.Listen("tcp", *address)
 }
 
 func main() {
