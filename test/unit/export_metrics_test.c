@@ -58,10 +58,10 @@ static void test_labels_are_bounded_and_plain(UNUSED void **state)
         snprintf(rule, sizeof(rule), "a\"\n%d", i);
         count(metrics, VERDICT_KILL, true, rule);
     }
-    assert_exposes(metrics, "rule=\"a__255\"} 1\n");
+    assert_exposes(metrics, "rule=\"a\\\"_255\"} 1\n");
     assert_exposes(metrics, "rule=\"other\"} 744\n");
     memset(metrics, '"', metrics_size());
-    assert_exposes(metrics, "callgate_policy_info{hash=\"___");
+    assert_exposes(metrics, "callgate_policy_info{hash=\"\\\"\\\"");
 }
 
 static void test_reloads(UNUSED void **state)

@@ -1,94 +1,144 @@
-/* The counters. Their writer can die at any instruction, so each change is one atomic store. */
-#include "export/metrics_walk.h"
+/* Counting. */
+#include "base/clock.h"
+#include "export/metrics_memory.h"
 
-#include <ctype.h>
-#include <stdatomic.h>
+#define MAX_KINDS 256 /* of rule, effect, gap or event */
+#define MAX_PLACES 128
+#define MAX_TOOLS_OF_PLACE 100
+#define MAX_TOOLS 600
+#define MAX_CENSUS_ROWS 512
 
-#include "base/version.h"
+#define OTHER TEXT("(other)")
+#define UNLISTED TEXT("(unlisted)")
 
-#define MAX_LABELS 256
-#define LABEL_SIZE 48
-#define VERDICTS (VERDICT_KILL + 1)
+/* Each place may need rows for those two and for no tool, and so may the place that is OTHER. */
+_Static_assert(MAX_TOOLS + 3 * (MAX_PLACES + 1) <= SERIES_ROWS, "no room for what overflows");
+_Static_assert(2 * VERDICTS <= SERIES_VALUES, "no room for a verdict");
 
-/* The values that one label has had, in order of first use. All that do not fit share the position
- * MAX_LABELS. */
-struct labels {
-    _Atomic uint32_t count;
-    char values[MAX_LABELS][LABEL_SIZE];
-};
-
-struct metrics {
-    struct labels rules;
-    _Atomic uint64_t decisions[MAX_LABELS + 1][VERDICTS][2]; /* the last index is `enforced` */
-    struct labels effect_kinds;
-    _Atomic uint64_t effects[MAX_LABELS + 1][2][2]; /* by whether refused, and `enforced` */
-    struct labels gap_kinds;
-    _Atomic uint64_t gaps[MAX_LABELS + 1];
-    _Atomic uint64_t lost_records;
-    _Atomic uint64_t lost_spans;
-    _Atomic uint64_t good_reloads;
-    _Atomic uint64_t failed_reloads;
-    atomic_bool last_reload_failed;
-    atomic_bool ready;
-    _Atomic uint64_t policy_changes; /* its lowest bit picks the hash in force */
-    char policy_hashes[2][POLICY_HASH_SIZE];
-};
+const uint64_t hold_bounds_us[HOLD_BOUNDS] = { 10,     25,     50,      100,    250,   500,
+                                               1000,   2500,   5000,    10000,  25000, 50000,
+                                               100000, 250000, 1000000, 5000000 };
 
 size_t metrics_size(void)
 {
     return sizeof(struct metrics);
 }
 
-static size_t label_count(const struct labels *labels)
+static void add_to(struct series_row *row, size_t value, uint64_t amount)
 {
-    size_t count = labels->count;
-    return MIN(count, MAX_LABELS);
+    if (row)
+        series_add(&row->values[value], amount);
 }
 
-static size_t position_of(struct labels *labels, const char *value)
+static struct series_key key_of(struct text first, struct text second)
 {
-    size_t count = label_count(labels), len = strlen(value);
+    struct series_key key;
 
-    if (len >= LABEL_SIZE)
-        return MAX_LABELS;
-    for (size_t i = 0; i < count; i++)
-        if (strncmp(labels->values[i], value, LABEL_SIZE) == 0)
-            return i;
-    if (count < MAX_LABELS) {
-        memcpy(labels->values[count], value, len + 1);
-        labels->count = count + 1;
+    key.len = 0;
+    series_key_add(&key, first);
+    series_key_add(&key, second);
+    return key;
+}
+
+/* These labels are our own words, so the limit is only a safeguard. */
+static struct series_row *row_of_kind(struct series *series, const char *kind, const char *detail)
+{
+    struct series_key key = key_of(text_of(kind), text_of(detail));
+    struct series_row *row = series_find(series, &key, MAX_KINDS);
+
+    if (row)
+        return row;
+    key = key_of(TEXT("other"), TEXT(""));
+    return series_find(series, &key, SERIES_ROWS);
+}
+
+static struct series_key place_of(const struct report_source *source)
+{
+    return key_of(text_of(source->server),
+                  text_of(source->placement ? source->placement->namespace : NULL));
+}
+
+static struct series_row *row_under(struct series *series, struct series_key key, struct text last,
+                                    size_t limit)
+{
+    series_key_add(&key, last);
+    return series_find(series, &key, limit);
+}
+
+/* A client chooses the name that it calls, so only a name with a contract becomes a label. */
+static struct series_row *row_of_tool(struct metrics *metrics, const struct decision_report *report)
+{
+    const struct decision *decision = report->decision;
+    bool is_listed = decision->tool.len && decision->contract_hash.len;
+    struct text tool = is_listed || !decision->tool.len ? decision->tool : UNLISTED;
+    struct series_key key = place_of(&report->source);
+
+    struct series_row *row = row_under(&metrics->tools, key, tool, 0);
+    if (row)
+        return row;
+    struct series_row *place = series_find(&metrics->places, &key, MAX_PLACES);
+    if (!place)
+        key = key_of(OTHER, OTHER);
+    if (is_listed && place && place->values[0] < MAX_TOOLS_OF_PLACE &&
+        metrics->listed_tools < MAX_TOOLS) {
+        add_to(place, 0, 1);
+        metrics->listed_tools++;
+    } else if (is_listed) {
+        tool = OTHER;
     }
-    return count;
+    return row_under(&metrics->tools, key, tool, SERIES_ROWS);
+}
+
+static enum outcome outcome_of(const struct decision *decision)
+{
+    if (verdict_refuses(decision->verdict))
+        return decision->enforced ? OUTCOME_REFUSED : OUTCOME_WOULD_REFUSE;
+    return decision->verdict != VERDICT_ALLOW && decision->enforced ? OUTCOME_ALTERED
+                                                                    : OUTCOME_ALLOWED;
 }
 
 void metrics_count_decision(struct metrics *metrics, const struct decision_report *report)
 {
     const struct decision *decision = report->decision;
-    size_t rule = position_of(&metrics->rules, decision->rule ? decision->rule : "");
+    enum outcome outcome = outcome_of(decision);
 
-    metrics->decisions[rule][decision->verdict][decision->enforced]++;
+    add_to(row_of_kind(&metrics->decisions, decision->rule, NULL),
+           2 * decision->verdict + decision->enforced, 1);
+    series_add(&metrics->outcomes[outcome], 1);
+    /* A result is no call, and its decision does not say whether its tool is listed. */
+    if (!decision->output.from_server)
+        add_to(row_of_tool(metrics, report), outcome, 1);
 }
 
 void metrics_count_effect(struct metrics *metrics, const struct effect_report *report)
 {
-    size_t kind = position_of(&metrics->effect_kinds, report->kind);
-
-    metrics->effects[kind][report->rule != NULL][report->enforced]++;
+    add_to(row_of_kind(&metrics->effects, report->kind, NULL),
+           2 * (report->rule ? VERDICT_DENY : VERDICT_ALLOW) + report->enforced, 1);
 }
 
 void metrics_count_event(struct metrics *metrics, const struct event_report *report)
 {
     struct text event = text_of(report->event), kind = text_of(report->kind);
 
-    if (text_is(event, "gap") && kind.len) {
-        metrics->gaps[position_of(&metrics->gap_kinds, kind.ptr)] += MAX(report->count, 1);
-    } else if (text_is(event, "reload") && text_is(kind, "ok")) {
-        metrics->good_reloads++;
-        metrics->last_reload_failed = false;
-    } else if (text_is(event, "reload") && text_is(kind, "failed")) {
-        metrics->failed_reloads++;
-        metrics->last_reload_failed = true;
-    }
+    if (kind.len == 0)
+        return;
+    if (text_is(event, "gap"))
+        add_to(row_of_kind(&metrics->gaps, report->kind, NULL), 0, MAX(report->count, 1));
+    else
+        add_to(row_of_kind(&metrics->events, report->event, report->kind), 0, 1);
+    if (text_is(event, "reload"))
+        metrics->last_reload_failed = text_is(kind, "failed");
+}
+
+void metrics_count_hold(struct metrics *metrics, bool is_write, uint64_t held_ns)
+{
+    struct holds *holds = &metrics->holds[is_write];
+    size_t bucket = 0;
+
+    while (bucket < HOLD_BOUNDS && held_ns > hold_bounds_us[bucket] * NS_PER_US)
+        bucket++;
+    series_add(&holds->buckets[bucket], 1);
+    series_add(&holds->total_ns, held_ns);
 }
 
 void metrics_count_lost_records(struct metrics *metrics, uint64_t count)
@@ -101,12 +151,94 @@ void metrics_count_lost_spans(struct metrics *metrics, uint64_t count)
     metrics->lost_spans += count;
 }
 
+static struct census *spare_census(struct metrics *metrics)
+{
+    return &metrics->censuses[~metrics->census_count & 1];
+}
+
+void metrics_begin_census(struct metrics *metrics)
+{
+    series_clear(&spare_census(metrics)->servers);
+    series_clear(&spare_census(metrics)->uncovered);
+}
+
+static struct series_row *row_of_server(struct census *census, struct series_key key,
+                                        const struct metrics_server *server, size_t limit)
+{
+    const char grade[] = { server->grade, '\0' };
+    const char *const labels[] = {
+        server->enforces ? "enforce" : "audit",
+        server->source->transport,
+        server->named ? "true" : "false",
+        server->grade ? grade : "none",
+        server->has_contracts ? "known" : "unknown",
+        server->drifted_tools ? "true" : "false",
+        server->uncovered_count ? "partial" : "full",
+    };
+
+    for (size_t i = 0; i < ARRAY_SIZE(labels); i++)
+        series_key_add(&key, text_of(labels[i]));
+    return series_find(&census->servers, &key, limit);
+}
+
+void metrics_count_server(struct metrics *metrics, const struct metrics_server *server)
+{
+    struct census *census = spare_census(metrics);
+    const struct series_key place = place_of(server->source), other = key_of(OTHER, OTHER);
+
+    struct series_row *row = row_of_server(census, place, server, MAX_CENSUS_ROWS);
+    if (!row)
+        row = row_of_server(census, other, server, SERIES_ROWS);
+    add_to(row, CENSUS_SERVERS, 1);
+    add_to(row, CENSUS_TOOLS, server->tools);
+    add_to(row, CENSUS_DRIFTED_TOOLS, server->drifted_tools);
+
+    for (size_t i = 0; i < server->uncovered_count; i++) {
+        struct text kind = text_of(server->uncovered[i]);
+        row = row_under(&census->uncovered, place, kind, MAX_CENSUS_ROWS);
+        add_to(row ? row : row_under(&census->uncovered, other, kind, SERIES_ROWS), 0, 1);
+    }
+}
+
+void metrics_end_census(struct metrics *metrics)
+{
+    metrics->census_count++;
+}
+
+void metrics_note_start(struct metrics *metrics)
+{
+    /* Alerts look for these to grow, and increase() cannot see a series' first value. */
+    static const char *const awaited[][2] = {
+        { "pin", "drift" },
+        { "finding", "contract.hidden_text" },
+        { "finding", "contract.instructions" },
+        { "finding", "contract.shadow" },
+        { "finding", "http.unauthenticated" },
+    };
+
+    if (metrics->start_unix_s == 0)
+        metrics->start_unix_s = unix_ns() / NS_PER_S;
+    for (size_t i = 0; i < ARRAY_SIZE(awaited); i++)
+        row_of_kind(&metrics->events, awaited[i][0], awaited[i][1]);
+}
+
 void metrics_set_policy(struct metrics *metrics, const char *policy_hash)
 {
     uint64_t changes = metrics->policy_changes + 1;
 
     snprintf(metrics->policy_hashes[changes & 1], POLICY_HASH_SIZE, "%s", policy_hash);
     metrics->policy_changes = changes;
+}
+
+void metrics_set_override(struct metrics *metrics, enum override override)
+{
+    metrics->override = override;
+}
+
+void metrics_set_ring(struct metrics *metrics, uint64_t peak_bytes, uint64_t size_bytes)
+{
+    metrics->ring_peak_bytes = peak_bytes;
+    metrics->ring_bytes = size_bytes;
 }
 
 void metrics_set_ready(struct metrics *metrics, bool ready)
@@ -117,112 +249,4 @@ void metrics_set_ready(struct metrics *metrics, bool ready)
 bool metrics_is_ready(const struct metrics *metrics)
 {
     return metrics->ready;
-}
-
-struct walk {
-    const struct metrics_visitor *visitor;
-    struct metric_family family;
-    char plain[POLICY_HASH_SIZE];
-};
-
-static void begin(struct walk *walk, const char *name, enum metric_type type, const char *help)
-{
-    walk->family = (struct metric_family){ .name = name, .help = help, .unit = "", .type = type };
-    walk->visitor->family(walk->visitor->context, &walk->family);
-}
-
-static void visit(struct walk *walk, double value, const struct metric_label *labels, size_t count)
-{
-    walk->visitor->point(walk->visitor->context, &walk->family,
-                         &(struct metric_point){ labels, count, value, NULL });
-}
-
-static void visit_one(struct walk *walk, double value, const char *name, struct text label)
-{
-    visit(walk, value, &(struct metric_label){ name, label }, 1);
-}
-
-/* Whatever an engine left in the memory, it is ASCII afterwards. */
-static struct text plain(struct walk *walk, const char *value, size_t size)
-{
-    size_t len = strnlen(value, size);
-
-    for (size_t i = 0; i < len; i++)
-        walk->plain[i] = isalnum((uint8_t)value[i]) || strchr(".-:", value[i]) ? value[i] : '_';
-    return (struct text){ walk->plain, len };
-}
-
-static struct text label_at(struct walk *walk, const struct labels *labels, size_t position)
-{
-    return plain(walk, position < MAX_LABELS ? labels->values[position] : "other", LABEL_SIZE);
-}
-
-static void visit_verdict(struct walk *walk, uint64_t count, const char *verdict, bool enforced,
-                          struct metric_label last)
-{
-    const struct metric_label labels[] = { { "verdict", text_of(verdict) },
-                                           { "enforced", text_of(enforced ? "true" : "false") },
-                                           last };
-    if (count)
-        visit(walk, (double)count, labels, ARRAY_SIZE(labels));
-}
-
-static void walk_verdicts(struct walk *walk, const struct metrics *metrics)
-{
-    begin(walk, "callgate_decisions_total", METRIC_COUNTER, "Decisions that were recorded.");
-    for (size_t rule = 0; rule <= MAX_LABELS; rule++)
-        for (size_t i = 0; i < 2 * VERDICTS; i++)
-            visit_verdict(walk, metrics->decisions[rule][i / 2][i % 2], verdict_name(i / 2), i % 2,
-                          (struct metric_label){ "rule", label_at(walk, &metrics->rules, rule) });
-    begin(walk, "callgate_effects_total", METRIC_COUNTER, "Effects that were recorded.");
-    for (size_t kind = 0; kind <= MAX_LABELS; kind++)
-        for (size_t i = 0; i < 4; i++)
-            visit_verdict(
-                walk, metrics->effects[kind][i / 2][i % 2], i / 2 ? "deny" : "allow", i % 2,
-                (struct metric_label){ "kind", label_at(walk, &metrics->effect_kinds, kind) });
-}
-
-static void walk_gaps(struct walk *walk, const struct metrics *metrics)
-{
-    begin(walk, "callgate_gaps_total", METRIC_COUNTER, "Things that were missed or lost.");
-    visit_one(walk, (double)metrics->lost_records, "kind", TEXT("record.lost"));
-    visit_one(walk, (double)metrics->lost_spans, "kind", TEXT("span.lost"));
-    for (size_t kind = 0; kind <= MAX_LABELS; kind++)
-        if (metrics->gaps[kind])
-            visit_one(walk, (double)metrics->gaps[kind], "kind",
-                      label_at(walk, &metrics->gap_kinds, kind));
-}
-
-static void walk_policy(struct walk *walk, const struct metrics *metrics)
-{
-    char hash[POLICY_HASH_SIZE];
-    uint64_t changes;
-
-    begin(walk, "callgate_policy_reloads_total", METRIC_COUNTER,
-          "Attempts to load a changed policy.");
-    visit_one(walk, (double)metrics->good_reloads, "result", TEXT("ok"));
-    visit_one(walk, (double)metrics->failed_reloads, "result", TEXT("failed"));
-    begin(walk, "callgate_policy_last_reload_successful", METRIC_GAUGE,
-          "0 while an older policy stands in for one that did not load.");
-    visit(walk, !metrics->last_reload_failed, NULL, 0);
-
-    do {
-        changes = metrics->policy_changes;
-        memcpy(hash, metrics->policy_hashes[changes & 1], sizeof(hash));
-        atomic_thread_fence(memory_order_acquire);
-    } while (changes != metrics->policy_changes);
-    begin(walk, "callgate_policy_info", METRIC_GAUGE, "The policy in force.");
-    if (changes)
-        visit_one(walk, 1, "hash", plain(walk, hash, sizeof(hash)));
-}
-
-void metrics_walk(const struct metrics *metrics, const struct metrics_visitor *visitor)
-{
-    struct walk walk = { .visitor = visitor };
-
-    walk_verdicts(&walk, metrics);
-    walk_gaps(&walk, metrics);
-    walk_policy(&walk, metrics);
-    begin(&walk, "callgate_build_info", METRIC_GAUGE, "The version of callgate.");
-    visit_one(&walk, 1, "version", TEXT(CALLGATE_VERSION));
 }

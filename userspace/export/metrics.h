@@ -3,6 +3,7 @@
 
 #include "base/buf.h"
 #include "export/report.h"
+#include "policy/policy.h"
 
 /* Binds ADDR:PORT and listens. Returns the socket, or logs the cause and returns a negative errno.
  */
@@ -16,8 +17,29 @@ size_t metrics_size(void);
 void metrics_count_decision(struct metrics *metrics, const struct decision_report *report);
 void metrics_count_effect(struct metrics *metrics, const struct effect_report *report);
 void metrics_count_event(struct metrics *metrics, const struct event_report *report);
+void metrics_count_hold(struct metrics *metrics, bool is_write, uint64_t held_ns);
+void metrics_note_start(struct metrics *metrics); /* of each engine */
+void metrics_set_override(struct metrics *metrics, enum override override);
+void metrics_set_ring(struct metrics *metrics, uint64_t peak_bytes, uint64_t size_bytes);
 void metrics_set_policy(struct metrics *metrics, const char *policy_hash);
 void metrics_set_ready(struct metrics *metrics, bool ready);
+
+struct metrics_server {
+    const struct report_source *source;
+    bool enforces;
+    bool named;
+    bool has_contracts;
+    char grade; /* or 0 */
+    size_t tools;
+    size_t drifted_tools;
+    const char *const *uncovered; /* kinds of gap */
+    size_t uncovered_count;
+};
+
+/* For that thread too. Readers see the last census until the next one has ended. */
+void metrics_begin_census(struct metrics *metrics);
+void metrics_count_server(struct metrics *metrics, const struct metrics_server *server);
+void metrics_end_census(struct metrics *metrics);
 
 /* For any thread: those that write records and spans count what they lose. */
 void metrics_count_lost_records(struct metrics *metrics, uint64_t count);

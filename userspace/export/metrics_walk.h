@@ -38,5 +38,6 @@ struct metrics_visitor {
                   const struct metric_point *point);
 };
 
-/* For any thread. */
+/* For any thread of the engine. What the visitor is given lasts until it returns; a family, until
+ * the next begins. */
 void metrics_walk(const struct metrics *metrics, const struct metrics_visitor *visitor);
