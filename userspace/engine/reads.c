@@ -10,8 +10,12 @@ void piece_release(struct feed *feed, struct piece *piece)
 {
     struct engine_setup *setup = &feed->engine->setup;
 
-    if (piece_is_held(piece))
-        slots_release(setup->board, &setup->link, piece->event.ticket);
+    if (!piece_is_held(piece))
+        return;
+    slots_release(setup->board, &setup->link, piece->event.ticket);
+    if (setup->metrics)
+        metrics_count_hold(setup->metrics, piece->event.kind == EVENT_OFFERED,
+                           monotonic_ns() - piece->event.time_ns);
     piece->event.flags &= ~EVENT_HELD;
 }
 
