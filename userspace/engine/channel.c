@@ -43,10 +43,10 @@ static const struct feed_kind stdio = { judge_read, take_write, note_loss };
 
 static struct flights_owner describe(const struct flights *flights)
 {
-    const struct channel *channel =
-        (const struct channel *)((const char *)flights - offsetof(struct channel, flights));
+    struct channel *channel =
+        (struct channel *)((const char *)flights - offsetof(struct channel, flights));
 
-    return (struct flights_owner){ channel_source(channel), channel->entry };
+    return (struct flights_owner){ channel_source(channel), channel->entry, &channel->standing };
 }
 
 struct channel *channel_find_or_add(struct engine *engine, uint32_t id)
@@ -80,6 +80,7 @@ void channel_free(struct channel *channel)
     inbound_free(channel);
     outbound_free(channel);
     stdout_results_free(&channel->results);
+    roster_note_channel_end(channel);
     judge_end_session(channel->feed.engine->judge, &channel->session);
     arena_free(&channel->early_memory);
     free(channel);
@@ -271,7 +272,6 @@ void channel_report_decision(struct channel *channel, const struct decision *dec
     if (decision->verdict == VERDICT_ALLOW && !decision->is_call)
         return;
 
-    standing_note_decision(&channel->standing, decision);
     uint64_t now_unix_ns = unix_ns();
     struct decision_report report = {
         .decision = decision,
@@ -280,6 +280,7 @@ void channel_report_decision(struct channel *channel, const struct decision *dec
         .end_unix_ns = now_unix_ns,
         .server_may_exit = server_may_exit,
     };
+    standing_note_decision(&channel->standing, &report);
     if (channel->proven)
         flights_note_decision(&channel->flights, decision,
                               engine_report_decision(channel->feed.engine, &report),

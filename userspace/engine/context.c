@@ -38,6 +38,7 @@ void engine_drop(struct engine *engine, struct buf *message)
 struct trace_context engine_report_decision(struct engine *engine,
                                             const struct decision_report *report)
 {
+    pulse_note_decision(&engine->roster.pulse, report);
     if (engine->setup.metrics)
         metrics_count_decision(engine->setup.metrics, report);
     return reporter_decision(engine->setup.reporter, report);

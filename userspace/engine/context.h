@@ -5,6 +5,7 @@
 #include "engine/edits.h"
 #include "engine/engine.h"
 #include "engine/flights.h"
+#include "engine/roster.h"
 #include "engine/visits.h"
 #include "policy/judge.h"
 
@@ -25,6 +26,7 @@ struct engine {
     struct table waiting; /* feeds with a read that is put off */
     struct visits visits;
     struct airspace airspace;
+    struct roster roster;
     size_t buffered;
     size_t http_memory;    /* apart from that, so that the network cannot starve stdio */
     uint64_t next_room_ns; /* see budget.c */

@@ -157,12 +157,16 @@ static void report(struct engine *engine, const struct sighting *sighting,
         told.reason = reason_for(effect);
         told.policy_line = entry ? policy_server_effects(entry)->lists[effect->kind].line : 0;
     }
-    if (suspects->flights)
-        told.source = suspects->flights->describe(suspects->flights).source;
     if (suspects->count == 1) {
         told.tool = suspects->newest->tool;
         told.id = suspects->newest->id;
     }
+    if (suspects->flights) {
+        struct flights_owner owner = suspects->flights->describe(suspects->flights);
+        told.source = owner.source;
+        standing_note_effect(owner.standing, &told);
+    }
+    pulse_note_effect(&engine->roster.pulse, &told);
     reporter_effect(engine->setup.reporter, &told);
     if (engine->setup.metrics)
         metrics_count_effect(engine->setup.metrics, &told);

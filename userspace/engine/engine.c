@@ -161,6 +161,7 @@ static void tick(struct engine *engine, uint64_t now_ns)
     connections_tick(engine, now_ns);
     hosts_tick(engine, now_ns);
     flights_tick(engine, now_ns);
+    roster_tick(engine);
 }
 
 static void work(struct loop *loop)
@@ -236,6 +237,7 @@ static int start(struct loop *loop)
     if (r < 0)
         return r;
     engine_note_policy(engine);
+    roster_start(engine);
     r = setup->metrics_fd >= 0 ? metrics_serve(setup->metrics, setup->metrics_fd) : 0;
     if (r < 0)
         return log_errno(r, "cannot serve --listen");

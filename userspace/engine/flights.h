@@ -46,6 +46,7 @@ struct flight {
 struct flights_owner {
     struct report_source source;
     const struct policy_server *entry;
+    struct standing *standing;
 };
 
 /* One stream's or one host's. */

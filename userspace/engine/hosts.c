@@ -5,10 +5,13 @@
 
 static struct flights_owner describe(const struct flights *flights)
 {
-    const struct host *host =
-        (const struct host *)((const char *)flights - offsetof(struct host, flights));
+    struct host *host = (struct host *)((const char *)flights - offsetof(struct host, flights));
+    struct standing *standing = &host->standing;
 
-    return (struct flights_owner){ program_source(&host->program), host->program.entry };
+    for (size_t i = 0; i < host->listener_count; i++)
+        if (host->listeners[i]->proven)
+            standing = &host->listeners[i]->standing;
+    return (struct flights_owner){ program_source(&host->program), host->program.entry, standing };
 }
 
 #define UNPROVEN_PERIOD_NS (60 * NS_PER_S)
@@ -36,6 +39,7 @@ void host_put(struct host *host)
     if (--host->users)
         return;
     flights_free(&host->flights);
+    roster_note_host_end(host);
     while (host->listener_count)
         listener_put(host->listeners[--host->listener_count]);
     free(host);

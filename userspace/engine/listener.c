@@ -54,6 +54,7 @@ void listener_put(struct listener *listener)
     if (--listener->users)
         return;
     table_remove(&listener->engine->listeners, TABLE_KEY(listener->key));
+    roster_note_listener_end(listener);
     visits_end_all(listener);
     free(listener);
 }

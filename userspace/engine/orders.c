@@ -47,6 +47,7 @@ static bool reload(struct engine *engine, const struct order *order, int packed_
     TABLE_EACH(entry, &engine->channels)
         channel_note_policy(entry->value);
     hosts_note_policy(engine);
+    roster_note_reload(engine, order->reread ? RELOAD_OF_POLICY : RELOAD_OF_PINS);
     if (client_fd >= 0)
         packet_send(client_fd, TEXT("ok"), NULL, MSG_DONTWAIT);
     return true;

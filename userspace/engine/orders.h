@@ -12,6 +12,7 @@ enum order_kind {
 struct order {
     uint32_t kind;
     uint32_t override;
+    bool reread; /* the policy, and not just the mode and the pins */
     char event[16];
     char event_kind[32];
     char reason[1024];

@@ -16,7 +16,7 @@ void rulings_report(struct request *request, const struct decision *decision, ui
     report.source.peer = &connection->peer;
     report.source.http_version =
         request->head->method.len ? http_version_name(request->head->version) : NULL;
-    standing_note_decision(&connection->listener->standing, decision);
+    standing_note_decision(&connection->listener->standing, &report);
     flights_note_decision(&connection->host->flights, decision,
                           engine_report_decision(connection->feed.engine, &report),
                           (struct flight_path){ request->visit, request }, since_ns);

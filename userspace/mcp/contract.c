@@ -9,9 +9,21 @@ void contract_free(struct contract *contract)
     if (!contract)
         return;
     if (contract->compiled)
-        schema_free(contract->compiled);
+        schema_free(MOVE(contract->compiled));
     buf_free(&contract->why_invalid);
-    free(contract);
+    contract_unshare(contract);
+}
+
+struct contract *contract_share(struct contract *contract)
+{
+    contract->sharers++;
+    return contract;
+}
+
+void contract_unshare(struct contract *contract)
+{
+    if (contract->sharers-- == 0)
+        free(contract);
 }
 
 static int hash_definition(const struct json_node *definition, struct digest *ret)

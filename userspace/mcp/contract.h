@@ -30,6 +30,7 @@ struct contract {
     bool scanned;
     unsigned poisons;
 
+    unsigned sharers;
     struct schema *compiled;
     struct buf why_invalid;
     bool was_too_large;
@@ -44,6 +45,10 @@ struct contract *contract_copy(const struct contract *original);
 
 void contract_free(struct contract *contract);
 DEFINE_AUTO(struct contract *, contract_free)
+
+/* Keeps its texts and hash, which never change, past contract_free() and until unshared. */
+struct contract *contract_share(struct contract *contract);
+void contract_unshare(struct contract *contract);
 
 static inline bool contract_equal(const struct contract *a, const struct contract *b)
 {

@@ -3,6 +3,7 @@
 #include "base/spelling.h"
 #include "mcp/catalog.h"
 #include "policy/agreement.h"
+#include "policy/definitions.h"
 #include "policy/review.h"
 #include "policy/rewrite.h"
 #include "policy/tools_file.h"
@@ -44,8 +45,7 @@ static const struct catalog *catalog_of(const struct call *call)
 /* The operator's contracts stand in until the server has published a whole list. */
 static bool has_stand_ins(const struct call *call)
 {
-    return !catalog_of(call)->published &&
-           (call->policy->has_known_contracts || call->server->pinned);
+    return !catalog_of(call)->published && definitions_have_stand_ins(call->policy, call->server);
 }
 
 struct suggestion {

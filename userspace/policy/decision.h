@@ -52,6 +52,7 @@ struct decision {
     unsigned policy_line; /* of the rule that decided, or 0 */
     const char *preset;   /* static: the one that the line is in, or NULL for the policy file */
     bool excused;         /* `enforced` is false only because of an exception */
+    bool has_exception;   /* it would be excused in enforce mode too */
     bool is_call;         /* a call, or a remark on a result: recorded even if allowed */
     struct text contract_hash;
     uint64_t retry_after_ms;

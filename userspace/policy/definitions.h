@@ -20,5 +20,20 @@ void definitions_review(struct registry *registry, const struct judge_host *host
                         struct session *session, const struct policy *policy,
                         const struct policy_server *server);
 
+/* Differs from one review to the next, of any session. 0 before its first. */
+uint64_t definitions_review_number(const struct session *session);
+
+/* Visits the tools whose definitions that review did not accept. `kind` is static. */
+void definitions_each_drift(const struct session *session,
+                            void (*visit)(void *context, struct text tool, const char *kind),
+                            void *context);
+
+/* Whether `on_drift` is `deny` for that tool. */
+bool definitions_refuse_drift(const struct session *session, const struct policy_server *server,
+                              struct text tool);
+
+/* Whether the operator has given contracts for a server whose list was not seen. */
+bool definitions_have_stand_ins(const struct policy *policy, const struct policy_server *server);
+
 /* The session has ended. Frees its `review`. */
 void definitions_forget(struct registry *registry, struct session *session);

@@ -125,6 +125,7 @@ static void take_finding(struct judge *judge, size_t index, const struct call *c
     decision->verdict =
         call_is_violation(call) ? refusal_under(call->rules->settings) : finding->verdict;
     decision->excused = finding->excused && decision->enforced;
+    decision->has_exception = finding->excused;
     decision->enforced &= !finding->excused;
     decision->rule = objection->rule;
     decision->pointer = without_secrets(judge, objection->pointer);

@@ -21,6 +21,7 @@ struct registry {
     struct table reported;  /* recent events, oldest first */
     struct claims claims;
     struct views views;
+    uint64_t reviews;
     uint64_t generation; /* changes whenever a past review may no longer hold */
 };
 

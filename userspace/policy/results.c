@@ -139,6 +139,7 @@ struct outcome {
     const struct complaint *complaint;
     bool enforced;
     bool excused;
+    bool has_exception;
 };
 
 /* What the policy wants, whether or not that can still be done. */
@@ -152,9 +153,9 @@ static struct outcome intend(const struct hearing *hearing, const struct result_
     if (is_about_masks(complaint) && calls && call.now.monotonic_ns < calls->unsure_until_ns)
         call.target = (struct target){ 0 };
     bool enforces = !request->not_held && !is_audited(&call);
-    bool excused = enforces && complaint->verdict != VERDICT_ALLOW &&
-                   call_is_excused_from(&call, complaint->rule);
-    return (struct outcome){ complaint, enforces && !excused, excused };
+    bool excepted =
+        complaint->verdict != VERDICT_ALLOW && call_is_excused_from(&call, complaint->rule);
+    return (struct outcome){ complaint, enforces && !excepted, enforces && excepted, excepted };
 }
 
 /* The client answers an unknown method with an error, so the server does not wait. */
@@ -280,6 +281,7 @@ static const struct decision *record(const struct hearing *hearing, struct outco
         .verdict = complaint->verdict,
         .enforced = outcome.enforced,
         .excused = outcome.excused,
+        .has_exception = outcome.has_exception,
         .rule = complaint->rule,
         .pointer = complaint->pointer,
         .reason = complaint->reason,

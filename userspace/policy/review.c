@@ -5,14 +5,20 @@
 #include "policy/registry.h"
 #include "policy/tools_file.h"
 
+struct drift {
+    const char *kind;
+    const char *reason;
+};
+
 /* Of a definition that the server published or that --tools gave. */
 struct standing {
     struct digest hash;
-    struct claim *claim; /* NULL unless it was published */
-    bool drifted;
+    struct claim *claim;       /* NULL unless it was published */
+    const struct drift *drift; /* NULL if it is accepted */
 };
 
 struct review {
+    uint64_t number;
     uint64_t generation;
     struct tracked_pin *tracked; /* NULL if there was no room */
     struct table standings;      /* by name */
@@ -116,18 +122,25 @@ static bool is_accepted(const struct reviewer *reviewer, const struct contract *
     return pin_accepts(&tracked->pin, reviewer->contracts, contract);
 }
 
-static const char *describe_drift(const struct reviewer *reviewer, const struct contract *contract)
+static const struct drift *describe_drift(const struct reviewer *reviewer,
+                                          const struct contract *contract)
 {
+    static const struct drift unverified = {
+        "unverified", "the pins that might accept this definition are not available"
+    };
+    static const struct drift revoked = { "revoked", "this definition was revoked" };
+    static const struct drift changed = { "changed", "the tool's definition has changed" };
+    static const struct drift added = { "added", "the tool was added" };
     const struct tracked_pin *tracked = reviewer->review->tracked;
     struct contract *accepted[PIN_MAX_ACCEPTED];
 
     if (!tracked || !tracked->choices_known || tracked->seen_is_lost)
-        return "the pins that might accept this definition are not available";
+        return &unverified;
     if (pin_revokes(&tracked->pin, contract))
-        return "this definition was revoked";
+        return &revoked;
     return pin_accepted_versions(&tracked->pin, reviewer->contracts, contract->name, accepted)
-               ? "the tool's definition has changed"
-               : "the tool was added";
+               ? &changed
+               : &added;
 }
 
 static void review_name(const struct reviewer *reviewer, const struct contract *contract,
@@ -165,9 +178,10 @@ static void review_set(const struct reviewer *reviewer, const struct contract_se
         if (!standing || table_put(&review->standings, contract->name, standing) < 0)
             return;
         standing->hash = contract->hash;
-        standing->drifted = !is_accepted(reviewer, contract);
-        if (standing->drifted)
-            report(reviewer, contract, "pin", "drift", describe_drift(reviewer, contract));
+        if (!is_accepted(reviewer, contract)) {
+            standing->drift = describe_drift(reviewer, contract);
+            report(reviewer, contract, "pin", "drift", standing->drift->reason);
+        }
         review_poison(reviewer, contract);
         if (published)
             review_name(reviewer, contract, standing);
@@ -207,6 +221,7 @@ void definitions_review(struct registry *registry, const struct judge_host *host
         } else {
             pin_name(&untracked, text_of(server->name), text_of(session->party.workload));
         }
+        review->number = ++registry->reviews;
         review->generation = registry->generation;
         review_set(&reviewer, &catalog->contracts, true);
         if (!catalog->published)
@@ -215,6 +230,41 @@ void definitions_review(struct registry *registry, const struct judge_host *host
     /* Last, so that the session never lets go of a name that it still has. */
     review_free(registry, session->review);
     session->review = review;
+}
+
+uint64_t definitions_review_number(const struct session *session)
+{
+    return session->review ? session->review->number : 0;
+}
+
+void definitions_each_drift(const struct session *session,
+                            void (*visit)(void *context, struct text tool, const char *kind),
+                            void *context)
+{
+    if (!session->review)
+        return;
+    TABLE_EACH(entry, &session->review->standings) {
+        const struct drift *drift = ((const struct standing *)entry->value)->drift;
+        if (drift)
+            visit(context, (struct text){ entry->key, entry->key_len }, drift->kind);
+    }
+}
+
+bool definitions_refuse_drift(const struct session *session, const struct policy_server *server,
+                              struct text tool)
+{
+    const struct contract *contract =
+        contract_set_get(&conversation_catalog(session->conversation)->contracts, tool);
+    const struct target target = { TARGET_TOOL, tool, contract ? contract->hints : HINTS_UNSTATED };
+    struct target_rules rules;
+
+    policy_target_rules(server, &target, &rules);
+    return rules.settings[SETTING_ON_DRIFT].value == ON_FINDING_DENY;
+}
+
+bool definitions_have_stand_ins(const struct policy *policy, const struct policy_server *server)
+{
+    return policy->has_known_contracts || server->pinned;
 }
 
 static const struct standing *standing_of(const struct review *review,
@@ -256,7 +306,7 @@ void review_find(const struct call *call, struct candidates *ret)
 
     ret->items[0] = contract;
     ret->count = contract != NULL;
-    ret->drifted = contract && (!standing || standing->drifted);
+    ret->drifted = contract && (!standing || standing->drift);
     ret->shadows = standing && claim_earlier_owner(standing->claim);
     if (!contract && !catalog->published && contracts)
         find_pinned(session->review, contracts, call->target.name, ret);

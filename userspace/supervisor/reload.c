@@ -112,7 +112,9 @@ static int put_in_force(struct supervisor *supervisor, struct policy_files *file
     effects_follow_policy(supervisor);
 
     /* An engine that cannot be told is replaced, and the next starts with this policy. */
-    const struct order order = { .kind = ORDER_RELOAD, .override = override };
+    const struct order order = { .kind = ORDER_RELOAD,
+                                 .override = override,
+                                 .reread = files != &supervisor->rulebook.files };
     if (spawn_order(supervisor, &order, packed_fd, client_fd) < 0) {
         spawn_kill_engine(supervisor);
         if (client_fd >= 0)
