@@ -8,6 +8,7 @@
 
 enum {
     OPTION_PID = OPTION_OWN,
+    OPTION_METRICS_NAMES,
     OPTION_LISTEN,
     OPTION_CGROUP,
     OPTION_ALL
@@ -16,6 +17,7 @@ enum {
 static const struct option rows[] = {
     COMMON_OPTION_ROWS,
     { "listen", required_argument, NULL, OPTION_LISTEN },
+    { "metrics-names", required_argument, NULL, OPTION_METRICS_NAMES },
     { "pid", required_argument, NULL, OPTION_PID },
     { "cgroup", required_argument, NULL, OPTION_CGROUP },
     { "all", no_argument, NULL, OPTION_ALL },
@@ -33,6 +35,7 @@ static const char help[] =
     "  --all           every process\n\n"
     "Options:\n"
     LISTEN_OPTION_HELP
+    METRICS_NAMES_OPTION_HELP
     COMMON_OPTIONS_HELP("audit", "stdout");
 // clang-format on
 
@@ -69,6 +72,9 @@ int command_agent(int argc, char **argv)
     for (int option; (option = options_next(&common, argc, argv, rows)) != OPTIONS_END;) {
         if (option == OPTION_LISTEN) {
             options.listen = optarg;
+        } else if (option == OPTION_METRICS_NAMES) {
+            if (gate_parse_metrics_names(optarg, &options.metrics_names) < 0)
+                return EXIT_USAGE;
         } else if (option == OPTION_CGROUP) {
             cgroups[options.cgroup_count++] = optarg;
         } else if (option == OPTION_ALL) {

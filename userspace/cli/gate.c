@@ -3,7 +3,23 @@
 #include <errno.h>
 #include <sys/wait.h>
 
+#include "base/log.h"
 #include "cli/commands.h"
+
+int gate_parse_metrics_names(const char *word, enum metrics_names *ret)
+{
+    static const char *const words[] = { [METRICS_NAME_TOOLS] = "tools",
+                                         [METRICS_NAME_SERVERS] = "servers",
+                                         [METRICS_NAME_NONE] = "none" };
+
+    for (enum metrics_names names = 0; names < ARRAY_SIZE(words); names++) {
+        if (strcmp(word, words[names]) == 0) {
+            *ret = names;
+            return 0;
+        }
+    }
+    return log_error(-EINVAL, "--metrics-names is 'tools', 'servers' or 'none', not '%s'", word);
+}
 
 int gate_run(const struct common_options *common, int default_log_fd,
              struct supervisor_options *options)

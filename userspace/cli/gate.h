@@ -6,6 +6,12 @@
 
 #define LISTEN_OPTION_HELP "  --listen ADDR:PORT  serve /metrics, /healthz and /readyz there\n"
 
+#define METRICS_NAMES_OPTION_HELP                                                                  \
+    "  --metrics-names WHICH  name tools (the default), only servers, or none in metrics\n"
+
+/* Logs the cause of a failure and returns a negative errno. */
+int gate_parse_metrics_names(const char *word, enum metrics_names *ret);
+
 /* Opens the log and runs the supervisor. Returns a wait status. */
 int gate_run(const struct common_options *common, int default_log_fd,
              struct supervisor_options *options);

@@ -8,12 +8,14 @@
 
 enum {
     OPTION_USER = OPTION_OWN,
+    OPTION_METRICS_NAMES,
     OPTION_LISTEN
 };
 
 static const struct option rows[] = {
     COMMON_OPTION_ROWS,
     { "listen", required_argument, NULL, OPTION_LISTEN },
+    { "metrics-names", required_argument, NULL, OPTION_METRICS_NAMES },
     { "user", required_argument, NULL, OPTION_USER },
     { 0 },
 };
@@ -25,6 +27,7 @@ static const char help[] =
     "stdout; callgate relays nothing, passes signals on, and exits as the server does. Needs root.\n\n"
     "  --user NAME     run the server as this user\n"
     LISTEN_OPTION_HELP
+    METRICS_NAMES_OPTION_HELP
     COMMON_OPTIONS_HELP("enforce", "stderr");
 // clang-format on
 
@@ -50,6 +53,9 @@ int command_run(int argc, char **argv)
     for (int option; (option = options_next(&common, argc, argv, rows)) != OPTIONS_END;) {
         if (option == OPTION_LISTEN) {
             options.listen = optarg;
+        } else if (option == OPTION_METRICS_NAMES) {
+            if (gate_parse_metrics_names(optarg, &options.metrics_names) < 0)
+                return EXIT_USAGE;
         } else if (option == OPTION_USER) {
             options.user = optarg;
         } else if (option == OPTION_HELP) {

@@ -74,8 +74,10 @@ void engine_note_policy(struct engine *engine)
     const char *hash = policy_hash(engine->setup.policy);
 
     reporter_set_policy_hash(engine->setup.reporter, hash);
-    if (engine->setup.metrics)
-        metrics_set_policy(engine->setup.metrics, hash);
+    if (!engine->setup.metrics)
+        return;
+    metrics_set_policy(engine->setup.metrics, hash);
+    metrics_set_override(engine->setup.metrics, policy_override(engine->setup.policy));
 }
 
 static void report_for_judge(void *engine, const struct session *session,

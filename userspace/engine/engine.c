@@ -9,6 +9,8 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/priority.h"
+#include "engine/backlog.h"
+#include "engine/census.h"
 #include "engine/confine.h"
 #include "engine/connection.h"
 #include "engine/effects.h"
@@ -28,6 +30,8 @@
 struct loop {
     struct engine engine;
     struct ring_buffer *ring;
+    struct backlog backlog;
+    struct census_taker census;
     unsigned events;
     uint64_t turn_end_ns;
 };
@@ -102,6 +106,7 @@ static unsigned take_events(struct loop *loop, uint64_t limit_ns)
 {
     loop->events = 0;
     loop->turn_end_ns = monotonic_ns() + limit_ns;
+    backlog_sample(&loop->backlog);
     ring_buffer__consume(loop->ring);
     return loop->events;
 }
@@ -164,6 +169,14 @@ static void tick(struct engine *engine, uint64_t now_ns)
     roster_tick(engine);
 }
 
+static void show_health(struct loop *loop, uint64_t now_ns)
+{
+    struct metrics *metrics = loop->engine.setup.metrics;
+
+    metrics_note_heartbeat(metrics, now_ns);
+    metrics_set_ring(metrics, backlog_recent_peak(&loop->backlog, now_ns), GATE_RING_BYTES);
+}
+
 static void work(struct loop *loop)
 {
     struct engine *engine = &loop->engine;
@@ -185,9 +198,12 @@ static void work(struct loop *loop)
         uint64_t now_ns = monotonic_ns();
         if (now_ns >= tick_ns) {
             tick(engine, now_ns);
+            show_health(loop, now_ns);
             tick_ns = now_ns + TICK_NS;
         }
         uint64_t wake_ns = retry_waiting(engine, now_ns, napping ? now_ns + NAP_NS : tick_ns);
+        uint64_t census_ns = census_advance(&loop->census, engine, now_ns);
+        wake_ns = MIN(wake_ns, census_ns);
         effects_retry(engine);
         struct timespec timeout = timespec_of(wake_ns > now_ns ? wake_ns - now_ns : 0);
         bool inquiring = engine->waiting.count > 0;
@@ -221,7 +237,7 @@ static int start(struct loop *loop)
 
     prctl(PR_SET_NAME, "callgate-engine");
     loop->ring = ring_buffer__new(setup->ring_fd, on_event, loop, NULL);
-    if (!loop->ring)
+    if (!loop->ring || backlog_watch(&loop->backlog, setup->ring_fd) < 0)
         return log_errno(-errno, "the engine cannot map the event ring");
     engine->judge = judge_new(setup->policy, &host);
     if (!engine->judge)
@@ -236,6 +252,7 @@ static int start(struct loop *loop)
         r = reporter_start(setup->reporter);
     if (r < 0)
         return r;
+    metrics_note_start(setup->metrics);
     engine_note_policy(engine);
     roster_start(engine);
     r = setup->metrics_fd >= 0 ? metrics_serve(setup->metrics, setup->metrics_fd) : 0;

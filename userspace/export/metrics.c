@@ -24,6 +24,11 @@ size_t metrics_size(void)
     return sizeof(struct metrics);
 }
 
+void metrics_limit_names(struct metrics *metrics, enum metrics_names names)
+{
+    metrics->names = names;
+}
+
 static void add_to(struct series_row *row, size_t value, uint64_t amount)
 {
     if (row)
@@ -52,8 +57,10 @@ static struct series_row *row_of_kind(struct series *series, const char *kind, c
     return series_find(series, &key, SERIES_ROWS);
 }
 
-static struct series_key place_of(const struct report_source *source)
+static struct series_key place_of(const struct metrics *metrics, const struct report_source *source)
 {
+    if (metrics->names == METRICS_NAME_NONE)
+        return key_of(TEXT(""), TEXT(""));
     return key_of(text_of(source->server),
                   text_of(source->placement ? source->placement->namespace : NULL));
 }
@@ -69,9 +76,10 @@ static struct series_row *row_under(struct series *series, struct series_key key
 static struct series_row *row_of_tool(struct metrics *metrics, const struct decision_report *report)
 {
     const struct decision *decision = report->decision;
-    bool is_listed = decision->tool.len && decision->contract_hash.len;
-    struct text tool = is_listed || !decision->tool.len ? decision->tool : UNLISTED;
-    struct series_key key = place_of(&report->source);
+    bool has_tool = decision->tool.len && metrics->names == METRICS_NAME_TOOLS;
+    bool is_listed = has_tool && decision->contract_hash.len;
+    struct text tool = is_listed ? decision->tool : has_tool ? UNLISTED : TEXT("");
+    struct series_key key = place_of(metrics, &report->source);
 
     struct series_row *row = row_under(&metrics->tools, key, tool, 0);
     if (row)
@@ -116,6 +124,17 @@ void metrics_count_effect(struct metrics *metrics, const struct effect_report *r
            2 * (report->rule ? VERDICT_DENY : VERDICT_ALLOW) + report->enforced, 1);
 }
 
+/* Two kinds have counters of their own, and a series that is shown twice spoils a scrape. */
+static void count_gap(struct metrics *metrics, const char *kind, uint64_t count)
+{
+    if (strcmp(kind, "record.lost") == 0)
+        metrics_count_lost_records(metrics, count);
+    else if (strcmp(kind, "span.lost") == 0)
+        metrics_count_lost_spans(metrics, count);
+    else
+        add_to(row_of_kind(&metrics->gaps, kind, NULL), 0, count);
+}
+
 void metrics_count_event(struct metrics *metrics, const struct event_report *report)
 {
     struct text event = text_of(report->event), kind = text_of(report->kind);
@@ -123,7 +142,7 @@ void metrics_count_event(struct metrics *metrics, const struct event_report *rep
     if (kind.len == 0)
         return;
     if (text_is(event, "gap"))
-        add_to(row_of_kind(&metrics->gaps, report->kind, NULL), 0, MAX(report->count, 1));
+        count_gap(metrics, report->kind, MAX(report->count, 1));
     else
         add_to(row_of_kind(&metrics->events, report->event, report->kind), 0, 1);
     if (text_is(event, "reload"))
@@ -184,7 +203,7 @@ static struct series_row *row_of_server(struct census *census, struct series_key
 void metrics_count_server(struct metrics *metrics, const struct metrics_server *server)
 {
     struct census *census = spare_census(metrics);
-    const struct series_key place = place_of(server->source), other = key_of(OTHER, OTHER);
+    const struct series_key place = place_of(metrics, server->source), other = key_of(OTHER, OTHER);
 
     struct series_row *row = row_of_server(census, place, server, MAX_CENSUS_ROWS);
     if (!row)
@@ -207,7 +226,7 @@ void metrics_end_census(struct metrics *metrics)
 
 void metrics_note_start(struct metrics *metrics)
 {
-    /* Alerts look for these to grow, and increase() cannot see a series' first value. */
+    /* These are rare, and increase() cannot see a series' first value. */
     static const char *const awaited[][2] = {
         { "pin", "drift" },
         { "finding", "contract.hidden_text" },
@@ -220,6 +239,11 @@ void metrics_note_start(struct metrics *metrics)
         metrics->start_unix_s = unix_ns() / NS_PER_S;
     for (size_t i = 0; i < ARRAY_SIZE(awaited); i++)
         row_of_kind(&metrics->events, awaited[i][0], awaited[i][1]);
+}
+
+void metrics_note_heartbeat(struct metrics *metrics, uint64_t now_ns)
+{
+    metrics->heartbeat_ns = now_ns;
 }
 
 void metrics_set_policy(struct metrics *metrics, const char *policy_hash)

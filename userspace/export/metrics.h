@@ -13,12 +13,23 @@ int metrics_listen(const char *address);
 struct metrics;
 size_t metrics_size(void);
 
+/* Which names may become labels. */
+enum metrics_names {
+    METRICS_NAME_TOOLS,
+    METRICS_NAME_SERVERS, /* and their namespaces */
+    METRICS_NAME_NONE,
+};
+
+/* Before anything is counted. */
+void metrics_limit_names(struct metrics *metrics, enum metrics_names names);
+
 /* For one thread only. None of them waits. */
 void metrics_count_decision(struct metrics *metrics, const struct decision_report *report);
 void metrics_count_effect(struct metrics *metrics, const struct effect_report *report);
 void metrics_count_event(struct metrics *metrics, const struct event_report *report);
 void metrics_count_hold(struct metrics *metrics, bool is_write, uint64_t held_ns);
 void metrics_note_start(struct metrics *metrics); /* of each engine */
+void metrics_note_heartbeat(struct metrics *metrics, uint64_t now_ns);
 void metrics_set_override(struct metrics *metrics, enum override override);
 void metrics_set_ring(struct metrics *metrics, uint64_t peak_bytes, uint64_t size_bytes);
 void metrics_set_policy(struct metrics *metrics, const char *policy_hash);

@@ -37,6 +37,7 @@ struct census {
 
 /* A place is a policy entry and a namespace. */
 struct metrics {
+    enum metrics_names names;
     struct series decisions; /* by rule; a value for each verdict, not enforced and enforced */
     struct series effects;   /* by kind; likewise for allow and deny */
     struct series gaps;      /* by kind */
@@ -55,6 +56,7 @@ struct metrics {
     _Atomic uint64_t ring_peak_bytes;
     _Atomic uint64_t ring_bytes;
     _Atomic uint64_t start_unix_s;
+    _Atomic uint64_t heartbeat_ns;
     _Atomic uint32_t override;
     atomic_bool last_reload_failed;
     atomic_bool ready;

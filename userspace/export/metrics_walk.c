@@ -254,11 +254,16 @@ static void walk_processes(struct walk *walk)
 static void walk_agent(struct walk *walk)
 {
     const struct metrics *metrics = walk->metrics;
+    uint64_t heartbeat_ns = metrics->heartbeat_ns;
 
     gauge(walk, "callgate_ring_peak_bytes", "By", "The event ring's longest recent backlog.");
     point(walk, metrics->ring_peak_bytes);
     gauge(walk, "callgate_ring_size_bytes", "By", "The backlog at which events are lost.");
     point(walk, metrics->ring_bytes);
+    gauge(walk, "callgate_heartbeat_age_seconds", "s",
+          "Since the thread that judges last went round, as it does each second.");
+    if (heartbeat_ns)
+        emit(walk, (double)(monotonic_ns() - heartbeat_ns) / (double)NS_PER_S, NULL);
     gauge(walk, "callgate_ready", "", "1 while the gate is watching.");
     point(walk, metrics->ready);
     gauge(walk, "callgate_start_time_seconds", "s", "When callgate started, in Unix time.");

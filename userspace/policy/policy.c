@@ -266,6 +266,11 @@ const char *policy_hash(const struct policy *policy)
     return policy->hash.text;
 }
 
+enum override policy_override(const struct policy *policy)
+{
+    return policy->override;
+}
+
 bool policy_asks_approval(const struct policy *policy)
 {
     return policy->asks_approval;

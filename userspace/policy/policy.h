@@ -43,6 +43,7 @@ void policy_free(struct policy *policy);
 DEFINE_AUTO(struct policy *, policy_free)
 
 const char *policy_hash(const struct policy *policy);
+enum override policy_override(const struct policy *policy);
 bool policy_asks_approval(const struct policy *policy);
 const struct mcp_limits *policy_limits(const struct policy *policy);
 

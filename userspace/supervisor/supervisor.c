@@ -50,6 +50,7 @@ static int prepare_engine(struct supervisor *supervisor)
     if (!supervisor->exchange || !supervisor->metrics ||
         packet_pair(&supervisor->answer_fds[0], &supervisor->answer_fds[1]) < 0)
         return log_errno(-errno, "cannot prepare for the engine");
+    metrics_limit_names(supervisor->metrics, supervisor->options->metrics_names);
     if (listen)
         supervisor->metrics_fd = metrics_listen(listen);
 

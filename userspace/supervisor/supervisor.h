@@ -4,6 +4,7 @@
 
 #include <sys/types.h>
 
+#include "export/metrics.h"
 #include "policy/policy.h"
 
 struct supervisor_options {
@@ -11,6 +12,7 @@ struct supervisor_options {
     int log_fd;
     const char *state_path; /* or NULL */
     const char *listen;     /* ADDR:PORT, or NULL */
+    enum metrics_names metrics_names;
 
     /* The scope: a command to start, or any of the rest. */
     char *const *command;
