@@ -173,7 +173,7 @@ static void test_decision_has_every_field(UNUSED void **state)
                          "\"trace_id\":\"" TRACE_ID "\",\"span_id\":\"");
     assert_text_contains(buf_text(&line),
                          "\",\"hold_us\":42,\"contract_hash\":\"c0\",\"policy_line\":12,"
-                         "\"policy_hash\":\"p0\",\"node\":\"node-1\",\"seq\":1,\"v\":1}\n");
+                         "\"policy_hash\":\"p0\",\"node\":\"node-1\",\"seq\":1,\"v\":1,\"chain\":");
 }
 
 static void test_event_has_no_verdict_and_continues_the_count(UNUSED void **state)
@@ -191,7 +191,7 @@ static void test_event_has_no_verdict_and_continues_the_count(UNUSED void **stat
     read_log(fd, &line);
     assert_text_contains(buf_text(&line),
                          "Z\",\"event\":\"gap\",\"kind\":\"ring\",\"reason\":\"full\",\"count\":3,"
-                         "\"pid\":9,\"node\":\"node-1\",\"seq\":42,\"v\":1}\n");
+                         "\"pid\":9,\"node\":\"node-1\",\"seq\":42,\"v\":1,\"chain\":");
     assert_int_equal(last_seq, 42);
 }
 

@@ -251,9 +251,11 @@ static int check_stream(struct checker *checker, int fd)
     return 0;
 }
 
-static int checker_start(struct checker *checker, const struct policy *policy, int log_fd)
+static int checker_start(struct checker *checker, const struct policy *policy, int log_fd,
+                         bool log_is_kept)
 {
     struct reporter_options options = { .log_fd = log_fd,
+                                        .log_is_kept = log_is_kept,
                                         .policy_hash = policy_hash(policy),
                                         .lossless = true };
 
@@ -294,8 +296,10 @@ static int check_calls(struct checker *checker, const struct common_options *opt
         log_errno(-errno, "cannot read %s", path);
         return EXIT_USAGE;
     }
-    AUTO(closep) int log_fd = options_open_log(options, STDOUT_FILENO);
-    if (log_fd < 0 || open_output(checker) < 0 || checker_start(checker, policy, log_fd) < 0)
+    AUTO(log_keeper_freep) struct log_keeper *keeper = NULL;
+    AUTO(closep) int log_fd = log_options_open(&options->log, STDOUT_FILENO, &keeper);
+    if (log_fd < 0 || open_output(checker) < 0 ||
+        checker_start(checker, policy, log_fd, keeper != NULL) < 0)
         return EXIT_USAGE;
 
     int read_error = check_stream(checker, fd);

@@ -19,3 +19,4 @@ int command_check(int argc, char **argv);
 int command_doctor(int argc, char **argv);
 int command_run(int argc, char **argv);
 int command_validate(int argc, char **argv);
+int command_verify(int argc, char **argv);

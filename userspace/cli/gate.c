@@ -24,12 +24,14 @@ int gate_parse_metrics_names(const char *word, enum metrics_names *ret)
 int gate_run(const struct common_options *common, int default_log_fd,
              struct supervisor_options *options)
 {
-    AUTO(closep) int log_fd = options_open_log(common, default_log_fd);
+    AUTO(log_keeper_freep) struct log_keeper *keeper = NULL;
+    AUTO(closep) int log_fd = log_options_open(&common->log, default_log_fd, &keeper);
     if (log_fd < 0)
         return W_EXITCODE(EXIT_USAGE, 0);
 
     options->policy = &common->policy;
     options->log_fd = log_fd;
+    options->log_is_kept = keeper != NULL;
     options->state_path = common->state_path;
     int r = supervisor_run(options);
     return r >= 0 ? r : W_EXITCODE(r == -EINVAL ? EXIT_USAGE : EXIT_REFUSED, 0);

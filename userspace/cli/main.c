@@ -19,6 +19,7 @@ static const struct command {
     { "explain", command_explain, "show the rules for a tool, and where each comes from" },
     { "presets", command_presets, "list the built-in policies, or print one" },
     { "learn", command_learn, "draft a policy from records" },
+    { "verify", command_verify, "check that no record in a log was changed or removed" },
     { "pin", command_pin, "compare, accept and export tool definitions" },
     { "approve", command_approve, "list and release calls that await approval" },
     { "mode", command_mode, "refuse everything, or nothing, for a time" },

@@ -1,8 +1,5 @@
 #include "cli/options.h"
 
-#include <errno.h>
-#include <fcntl.h>
-
 #include "base/log.h"
 #include "base/spelling.h"
 
@@ -74,7 +71,11 @@ static int take_shared(struct common_options *options, int option)
     case OPTION_SERVER:
         return set_once(&options->policy.server, "server");
     case OPTION_LOG:
-        return set_once(&options->log_path, "log");
+        return set_once(&options->log.path, "log");
+    case OPTION_LOG_MAX_SIZE:
+        return set_once(&options->log.max_size, "log-max-size");
+    case OPTION_LOG_KEEP:
+        return set_once(&options->log.keep, "log-keep");
     case OPTION_STATE:
         return set_once(&options->state_path, "state");
     case OPTION_PRESET:
@@ -106,16 +107,4 @@ int options_next(struct common_options *options, int argc, char **argv, const st
         if (option != 0)
             return option;
     }
-}
-
-int options_open_log(const struct common_options *options, int default_fd)
-{
-    const char *path = options->log_path;
-
-    if (!path || strcmp(path, "-") == 0) {
-        int fd = fcntl(default_fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-        return fd < 0 ? log_errno(-errno, "cannot write records") : fd;
-    }
-    int fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOCTTY, 0600);
-    return fd < 0 ? log_errno(-errno, "cannot open the log %s", path) : fd;
 }

@@ -8,6 +8,7 @@
 
 #include <getopt.h>
 
+#include "cli/log_options.h"
 #include "policy/policy.h"
 
 #define OPTIONS_MAX_TOOLS_FILES 256
@@ -17,7 +18,7 @@
  * do not copy it. */
 struct common_options {
     struct policy_options policy;
-    const char *log_path;   /* --log, or NULL */
+    struct log_options log;
     const char *state_path; /* --state, or NULL */
     bool stop_at_operands;  /* set by a command whose operands are another command line */
     const char *tools_paths[OPTIONS_MAX_TOOLS_FILES];
@@ -36,19 +37,23 @@ enum {
     OPTION_TOOLS,
     OPTION_SERVER,
     OPTION_LOG,
+    OPTION_LOG_MAX_SIZE,
+    OPTION_LOG_KEEP,
     OPTION_OWN, /* the first value free for a command's own options */
 };
 
 // clang-format off
-#define COMMON_OPTION_ROWS                                \
-    { "policy", required_argument, NULL, OPTION_POLICY }, \
-    { "preset", required_argument, NULL, OPTION_PRESET }, \
-    { "state", required_argument, NULL, OPTION_STATE },   \
-    { "mode", required_argument, NULL, OPTION_MODE },     \
-    { "tools", required_argument, NULL, OPTION_TOOLS },   \
-    { "server", required_argument, NULL, OPTION_SERVER }, \
-    { "log", required_argument, NULL, OPTION_LOG },       \
-    { "verbose", no_argument, NULL, OPTION_VERBOSE },     \
+#define COMMON_OPTION_ROWS                                            \
+    { "policy", required_argument, NULL, OPTION_POLICY },             \
+    { "preset", required_argument, NULL, OPTION_PRESET },             \
+    { "state", required_argument, NULL, OPTION_STATE },               \
+    { "mode", required_argument, NULL, OPTION_MODE },                 \
+    { "tools", required_argument, NULL, OPTION_TOOLS },               \
+    { "server", required_argument, NULL, OPTION_SERVER },             \
+    { "log", required_argument, NULL, OPTION_LOG },                   \
+    { "log-max-size", required_argument, NULL, OPTION_LOG_MAX_SIZE }, \
+    { "log-keep", required_argument, NULL, OPTION_LOG_KEEP },         \
+    { "verbose", no_argument, NULL, OPTION_VERBOSE },                 \
     { "help", no_argument, NULL, OPTION_HELP }
 // clang-format on
 
@@ -62,13 +67,11 @@ enum {
     "                  tools; may be repeated\n"                                                   \
     "  --server NAME   use this policy entry, whatever its `match` says\n"                         \
     "  --log FILE      append records to FILE (default, or with '-': " default_log ")\n"           \
+    "  --log-max-size SIZE  rotate that file before it outgrows SIZE, such as 64MiB\n"             \
+    "  --log-keep N    how many rotated files to keep, or 'all' (default: 10)\n"                   \
     "  -v, --verbose   say more on stderr\n"                                                       \
     "  -h, --help      print this help\n"
 
 /* Takes in shared options up to the next that the command must handle, and returns that: one of its
  * own (with `optarg` set), OPTION_HELP, OPTIONS_END or OPTIONS_BAD. argv[0] names the command. */
 int options_next(struct common_options *options, int argc, char **argv, const struct option *rows);
-
-/* A new close-on-exec descriptor for the records, which the caller owns: the --log file, or a copy
- * of `default_fd`. Logs the cause and returns a negative errno on failure. */
-int options_open_log(const struct common_options *options, int default_fd);

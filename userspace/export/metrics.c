@@ -165,6 +165,11 @@ void metrics_count_lost_records(struct metrics *metrics, uint64_t count)
     metrics->lost_records += count;
 }
 
+void metrics_set_chain_head(struct metrics *metrics, const struct chain_head *head)
+{
+    chain_cell_set(&metrics->chain_head, head);
+}
+
 void metrics_count_lost_spans(struct metrics *metrics, uint64_t count)
 {
     metrics->lost_spans += count;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/buf.h"
+#include "export/chain.h"
 #include "export/report.h"
 #include "policy/policy.h"
 
@@ -55,6 +56,9 @@ void metrics_end_census(struct metrics *metrics);
 /* For any thread: those that write records and spans count what they lose. */
 void metrics_count_lost_records(struct metrics *metrics, uint64_t count);
 void metrics_count_lost_spans(struct metrics *metrics, uint64_t count);
+
+/* For the thread that writes records. */
+void metrics_set_chain_head(struct metrics *metrics, const struct chain_head *head);
 
 bool metrics_is_ready(const struct metrics *metrics);
 

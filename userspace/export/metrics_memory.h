@@ -51,6 +51,7 @@ struct metrics {
     _Atomic uint64_t census_count; /* its lowest bit picks the one that is whole */
     struct census censuses[2];
 
+    struct chain_cell chain_head;
     _Atomic uint64_t lost_records;
     _Atomic uint64_t lost_spans;
     _Atomic uint64_t ring_peak_bytes;

@@ -251,6 +251,18 @@ static void walk_processes(struct walk *walk)
         point_with(walk, "process", names[i], usages[i].resident_bytes);
 }
 
+static void walk_chain(struct walk *walk)
+{
+    static const char *const words[CHAIN_HEAD_WORDS] = { "0", "1", "2", "3" };
+    struct chain_head head = chain_cell_get(&walk->metrics->chain_head);
+
+    gauge(walk, "callgate_record_chain_length", "", "The chain_seq of the last record written.");
+    point(walk, head.seq);
+    gauge(walk, "callgate_record_chain_head", "", "That record's hash, 32 bits to a word.");
+    for (size_t i = 0; head.seq && i < CHAIN_HEAD_WORDS; i++)
+        point_with(walk, "word", words[i], chain_head_word(&head, i));
+}
+
 static void walk_agent(struct walk *walk)
 {
     const struct metrics *metrics = walk->metrics;
@@ -282,5 +294,6 @@ void metrics_walk(const struct metrics *metrics, const struct metrics_visitor *v
     walk_census(&walk);
     walk_policy(&walk);
     walk_processes(&walk);
+    walk_chain(&walk);
     walk_agent(&walk);
 }

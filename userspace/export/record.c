@@ -3,6 +3,7 @@
 #include <limits.h>
 
 #include "base/clock.h"
+#include "export/chain.h"
 
 /* While texts are cut no shorter than this, `captured` keeps its place in the line. */
 #define SHORTEST_BESIDE_CAPTURED 256
@@ -269,5 +270,5 @@ void record_add(struct buf *out, const struct entry *entry, uint64_t seq, const 
         buf_truncate(out, start);
         add_line(&line, entry, seq, node);
         line.text_limit /= 2;
-    } while (out->len - start > PIPE_BUF);
+    } while (out->len - start > PIPE_BUF - CHAIN_FIELDS_MAX);
 }

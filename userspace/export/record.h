@@ -6,5 +6,5 @@
 
 #define RECORD_FORMAT_VERSION 1
 
-/* Adds one line with its LF, of at most PIPE_BUF bytes. */
+/* Adds one line with its LF, of at most PIPE_BUF bytes once it is chained. */
 void record_add(struct buf *out, const struct entry *entry, uint64_t seq, const char *node);

@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "export/chain_writer.h"
 #include "export/outlet.h"
 #include "export/worker.h"
 
@@ -23,12 +24,21 @@
 struct line {
     size_t end;
     uint64_t reported;
+    struct chain_head name;
+};
+
+/* How much of a batch of `count` lines is in the log. */
+struct progress {
+    size_t count;
+    size_t lines;
+    size_t bytes;
 };
 
 struct record_log {
     struct queue *queue;
     struct metrics *metrics;
-    struct outlet outlet;
+    struct chain_writer *chain;
+    bool names_head;
     char node[256];
     bool lossless;
     bool running;
@@ -38,6 +48,9 @@ struct record_log {
     atomic_bool warned;
 
     /* The thread's own. */
+    struct outlet outlet;
+    struct log_file kept;
+    struct log_file *file; /* `kept`, or NULL if the log has no keeper */
     struct buf batch;
     struct buf text;
     struct line lines[BATCH_RECORDS];
@@ -68,14 +81,22 @@ struct record_log *record_log_new(const struct reporter_options *options)
         return NULL;
     log->owners = 1;
     log->metrics = options->metrics;
-    log->outlet = outlet_of(options->log_fd, !options->lossless);
+    log->kept = log_file_of(options->log_fd, options->lossless);
+    log->file = options->log_is_kept ? &log->kept : NULL;
+    log->outlet = log->file ? (struct outlet){ -1, OUTLET_FILE }
+                            : outlet_of(options->log_fd, !options->lossless);
+    log->names_head = options->names_head && log->file;
     log->lossless = options->lossless;
     name_node(log);
     snprintf(log->policy_hash, sizeof(log->policy_hash), "%s",
              options->policy_hash ? options->policy_hash : "");
     log->queue = queue_new(QUEUE_LIMITS, options->last_seq);
-    if (log->queue)
+    log->chain = chain_writer_new();
+    if (log->queue && log->chain)
         return log;
+    if (log->queue)
+        queue_free(log->queue);
+    chain_writer_free(log->chain);
     free(log);
     return NULL;
 }
@@ -85,6 +106,8 @@ static void release(struct record_log *log)
     if (--log->owners > 0)
         return;
     queue_free(log->queue);
+    chain_writer_free(log->chain);
+    log_file_close(&log->kept);
     buf_free(&log->batch);
     buf_free(&log->text);
     free(log);
@@ -157,32 +180,51 @@ static int wait_for_room(struct record_log *log, size_t len)
     return -ETIMEDOUT;
 }
 
-/* Advances `*done` towards `end`, an offset in the text. */
-static int write_up_to(struct record_log *log, size_t *done, size_t end)
+/* A record that lacks only its LF is there for any reader, and so holds its place in the chain. */
+static void note_write(struct record_log *log, struct progress *progress, size_t len)
 {
-    while (*done < end) {
-        int r = wait_for_room(log, end - *done);
+    struct text bytes = { log->text.ptr + progress->bytes, len };
+    const struct chain_head *reached = NULL;
+
+    progress->bytes += len;
+    while (progress->lines < progress->count &&
+           log->lines[progress->lines].end - 1 <= progress->bytes)
+        reached = &log->lines[progress->lines++].name;
+    if (len) {
+        log->line_torn = bytes.ptr[len - 1] != '\n';
+        if (log->file)
+            log_file_note_write(log->file, bytes);
+    }
+    chain_writer_end_write(log->chain, reached, log->file);
+    if (reached && log->metrics)
+        metrics_set_chain_head(log->metrics, reached);
+}
+
+/* `end` is an offset in the text. */
+static int write_up_to(struct record_log *log, struct progress *progress, size_t end)
+{
+    while (progress->bytes < end) {
+        int r = wait_for_room(log, end - progress->bytes);
         if (r < 0)
             return r;
-        ssize_t len = write(log->outlet.fd, log->text.ptr + *done, end - *done);
-        if (len < 0 && (errno == EINTR || errno == EAGAIN))
-            continue;
-        if (len <= 0)
-            return len < 0 ? -errno : -EIO;
-        *done += len;
-        log->line_torn = log->text.ptr[*done - 1] != '\n';
+        chain_writer_begin_write(log->chain);
+        ssize_t len = write(log->outlet.fd, log->text.ptr + progress->bytes, end - progress->bytes);
+        r = len < 0 ? -errno : -EIO;
+        note_write(log, progress, MAX(len, 0));
+        if (len <= 0 && r != -EINTR && r != -EAGAIN)
+            return r;
     }
     return 0;
 }
 
-static int write_lines(struct record_log *log, size_t count, size_t *done)
+static int write_lines(struct record_log *log, struct progress *progress)
 {
     size_t chunk_limit = log->outlet.kind == OUTLET_FILE ? SIZE_MAX : PIPE_BUF;
 
-    for (size_t i = 0; i < count; i++) {
-        if (i + 1 < count && log->lines[i + 1].end - *done <= chunk_limit)
+    for (size_t i = 0; i < progress->count; i++) {
+        if (i + 1 < progress->count && log->lines[i + 1].end - progress->bytes <= chunk_limit)
             continue;
-        int r = write_up_to(log, done, log->lines[i].end);
+        int r = write_up_to(log, progress, log->lines[i].end);
         if (r < 0)
             return r;
     }
@@ -210,33 +252,47 @@ static void format_lines(struct record_log *log, size_t count)
         struct queue_item item = queue_next_item(&items);
         struct entry entry = entry_unpack(item.bytes);
         bool is_own_gap = text_is(entry.texts[ENTRY_KIND], GAP_KIND);
+        size_t start = log->text.len;
 
         track_policy_hash(log, &entry);
         record_add(&log->text, &entry, item.number, log->node);
-        log->lines[i] = (struct line){ log->text.len, is_own_gap ? entry.facts.count : 0 };
+        struct chain_head name = chain_writer_seal(log->chain, &log->text, start);
+        log->lines[i] = (struct line){ log->text.len, is_own_gap ? entry.facts.count : 0, name };
         if (is_own_gap)
             log->gap_queued = false;
     }
 }
 
+/* Returns whether there is anything to write to. */
+static bool follow_file(struct record_log *log)
+{
+    if (!log->file)
+        return true;
+    if ((is_out_of_time(log) && !log->parting) || !log_file_refresh(log->file))
+        return false;
+    log->outlet.fd = log->file->fd;
+    log->line_torn = log->file->torn;
+    return true;
+}
+
 /* Returns whether all of the batch was written. */
 static bool write_batch(struct record_log *log)
 {
-    size_t count = queue_take(log->queue, BATCH_RECORDS, &log->batch);
-    size_t done = 0;
+    bool is_open = follow_file(log);
+    size_t limit = log->file ? MIN(log_file_room(log->file), BATCH_RECORDS) : BATCH_RECORDS;
+    struct progress progress = { .count = queue_take(log->queue, limit, &log->batch) };
 
     if (log->batch.failed) {
         log->gap_queued = false;
-        note_loss(log, count, -ENOMEM);
+        note_loss(log, progress.count, -ENOMEM);
         return false;
     }
-    format_lines(log, count);
-    int r = log->text.failed ? -ENOMEM : write_lines(log, count, &done);
-    for (size_t i = 0; r < 0 && i < count; i++) {
-        if (done == 0 || log->lines[i].end > done) {
-            note_loss(log, 1, r);
-            log->unreported += log->lines[i].reported;
-        }
+    chain_writer_rewind(log->chain, log->file);
+    format_lines(log, progress.count);
+    int r = !is_open ? -ETIMEDOUT : log->text.failed ? -ENOMEM : write_lines(log, &progress);
+    for (size_t i = progress.lines; i < progress.count; i++) {
+        note_loss(log, 1, r);
+        log->unreported += log->lines[i].reported;
     }
     return r == 0;
 }
@@ -251,10 +307,23 @@ static void queue_gap(struct record_log *log)
         log->unreported = 0;
 }
 
+/* The last scrape came before the last records, so whoever collects stderr gets their head. */
+static void name_head(const struct record_log *log)
+{
+    struct chain_head head = chain_writer_head(log->chain);
+    AUTO(buf_free) struct buf text = { 0 };
+
+    chain_add_head(&text, &head);
+    if (head.seq && worker_can_warn())
+        log_info("the log's head is %s", buf_string(&text));
+}
+
 static void *run(void *context)
 {
     struct record_log *log = context;
 
+    chain_writer_resume(log->chain);
+    follow_file(log); /* now, since the keeper may be dead by the first record */
     while (queue_wait(log->queue, 1, QUEUE_NO_DEADLINE) > 0 && !is_out_of_time(log)) {
         if (write_batch(log))
             queue_gap(log);
@@ -266,7 +335,10 @@ static void *run(void *context)
         write_batch(log);
     log->parting = is_out_of_time(log);
     queue_gap(log);
-    write_batch(log);
+    if (queue_wait(log->queue, 1, 0) > 0)
+        write_batch(log);
+    if (log->names_head)
+        name_head(log);
     release(log);
     return NULL;
 }

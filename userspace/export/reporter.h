@@ -6,7 +6,9 @@
 #include "export/metrics.h"
 
 struct reporter_options {
-    int log_fd; /* borrowed */
+    int log_fd;       /* borrowed */
+    bool log_is_kept; /* `log_fd` is the socket of a log_keeper */
+    bool names_head;  /* say on stderr, at the end, where a kept log's chain has got to */
     const char *policy_hash;
     bool lossless;      /* wait for a slow log or collector instead, as `check` can afford to */
     uint64_t *last_seq; /* where to count records if that must outlive this process, or NULL */

@@ -56,6 +56,8 @@ static int prepare_engine(struct supervisor *supervisor)
 
     const struct reporter_options options = {
         .log_fd = supervisor->options->log_fd,
+        .log_is_kept = supervisor->options->log_is_kept,
+        .names_head = !supervisor->options->command,
         .policy_hash = policy_hash(supervisor->rulebook.policy),
         .metrics = supervisor->metrics,
         .last_seq = &supervisor->exchange->last_seq,

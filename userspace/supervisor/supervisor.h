@@ -10,6 +10,7 @@
 struct supervisor_options {
     const struct policy_options *policy;
     int log_fd;
+    bool log_is_kept;       /* `log_fd` is the socket of a log_keeper */
     const char *state_path; /* or NULL */
     const char *listen;     /* ADDR:PORT, or NULL */
     enum metrics_names metrics_names;
