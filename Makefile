@@ -65,6 +65,14 @@ $(BUILD)/presets.inc: presets $(wildcard presets/*.yaml) tools/embed-presets
 
 $(BUILD)/obj/userspace/policy/presets.o $(BUILD)/asan/userspace/policy/presets.o: $(BUILD)/presets.inc
 
+PAGE := $(addprefix userspace/audit/page/,page.html page.css dom.js table.js model.js details.js \
+	views.js main.js)
+$(BUILD)/page.inc: $(PAGE) tools/embed-page
+	@mkdir -p $(@D)
+	tools/embed-page $(PAGE) > $@
+
+$(BUILD)/obj/userspace/audit/report_html.o $(BUILD)/asan/userspace/audit/report_html.o: $(BUILD)/page.inc
+
 SUPERVISOR_OBJECTS := $(patsubst %.c,%.o,$(wildcard userspace/supervisor/*.c))
 $(addprefix $(BUILD)/obj/,$(SUPERVISOR_OBJECTS)) $(addprefix $(BUILD)/asan/,$(SUPERVISOR_OBJECTS)): $(SKELETONS)
 
@@ -186,7 +194,7 @@ $(TIDY_BPF): tidy/%: setup-build setup-lint
 
 # Without caret diagnostics clang keeps quiet about how many warnings it hid in system headers.
 # Following paths is most of the time, so it is bounded, and left to the sanitizers for tests.
-$(TIDY_USER): tidy/%: $(SKELETONS) $(BUILD)/presets.inc setup-build setup-unit setup-lint
+$(TIDY_USER): tidy/%: $(SKELETONS) $(BUILD)/presets.inc $(BUILD)/page.inc setup-build setup-unit setup-lint
 	@echo clang-tidy $*
 	@clang-tidy --quiet $(if $(filter test/%,$*),'--checks=-clang-analyzer-*') $* -- $(C_FLAGS) \
 		-fno-caret-diagnostics -Xclang -analyzer-config -Xclang max-nodes=40000

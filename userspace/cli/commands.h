@@ -9,6 +9,7 @@ enum {
 
 int command_agent(int argc, char **argv);
 int command_approve(int argc, char **argv);
+int command_audit(int argc, char **argv);
 int command_explain(int argc, char **argv);
 int command_learn(int argc, char **argv);
 int command_mode(int argc, char **argv);

@@ -14,6 +14,7 @@ static const struct command {
     { "agent", command_agent, "watch or gate the servers in a scope" },
     { "check", command_check, "judge requests from a file, as the gate would" },
     { "validate", command_validate, "check JSON lines against a plain JSON Schema" },
+    { "audit", command_audit, "grade the tools of one server, or of a fleet" },
     { "doctor", command_doctor, "say whether this node can enforce, and prove it" },
     { "status", command_status, "show what is gated, and what is not covered" },
     { "explain", command_explain, "show the rules for a tool, and where each comes from" },

@@ -36,6 +36,19 @@ static int find_tools(struct loose_json *file, const char *path, struct text con
                                                      : "");
 }
 
+int tools_file_extract(const char *path, struct text content, struct buf *array)
+{
+    AUTO(loose_json_free) struct loose_json file = { 0 };
+    const struct json_node *tools = NULL;
+
+    if (find_tools(&file, path, content, &tools) < 0 || !tools)
+        return -EINVAL;
+    for (unsigned line = loose_json_line(&file, tools->start); line > 1; line--)
+        buf_add_char(array, '\n');
+    buf_add_text(array, json_source(tools));
+    return array->failed ? log_errno(-ENOMEM, "cannot read %s", path) : 0;
+}
+
 /* `add` logs -E2BIG, since it knows the limit. */
 static int each_tool(const char *path, struct text content, void *set,
                      int (*add)(void *set, const struct loose_json *file,

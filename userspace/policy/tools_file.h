@@ -7,5 +7,9 @@
 /* Adds the definitions of a file that has been read. Logs the cause of a failure. */
 int tools_file_add_versions(const char *path, struct text content, struct versions *versions);
 
+/* Adds such a file's array of tools as strict JSON, each value on the line that it has in the file.
+ * Logs the cause of a failure. */
+int tools_file_extract(const char *path, struct text content, struct buf *array);
+
 /* What the entry's `contracts` hold, or NULL if it has no such key. */
 const struct versions *policy_server_contracts(const struct policy_server *server);
