@@ -15,7 +15,7 @@ NODE_BIN := test/node_modules/.bin
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo env "PATH=$$PATH" "CI=$$CI" PYTHONDONTWRITEBYTECODE=1)
 
 LIBRARIES := libbpf libbrotlidec libcap libcrypto libcurl libelf libhs libnghttp2 libpcre2-8 \
-	libseccomp libutf8proc libzstd yaml-0.1 zlib
+	libseccomp libssl libutf8proc libzstd yaml-0.1 zlib
 WARNINGS := -Wall -Wextra -Werror -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wvla
 CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong -fstack-clash-protection
 LDFLAGS ?= -Wl,-z,relro,-z,now

@@ -127,7 +127,7 @@ static int serve(struct metrics *metrics, const char *address)
     if (fd == -EAFNOSUPPORT || fd == -EADDRNOTAVAIL)
         skip();
     assert_true(fd >= 0);
-    assert_int_equal(metrics_serve(metrics, fd), 0);
+    assert_int_equal(metrics_serve(metrics, fd, NULL, -1), 0);
     return fd;
 }
 

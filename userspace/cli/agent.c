@@ -17,6 +17,7 @@ enum {
 static const struct option rows[] = {
     COMMON_OPTION_ROWS,
     { "listen", required_argument, NULL, OPTION_LISTEN },
+    ACCESS_OPTION_ROWS,
     { "metrics-names", required_argument, NULL, OPTION_METRICS_NAMES },
     { "pid", required_argument, NULL, OPTION_PID },
     { "cgroup", required_argument, NULL, OPTION_CGROUP },

@@ -33,6 +33,7 @@ int gate_run(const struct common_options *common, int default_log_fd,
     options->log_fd = log_fd;
     options->log_is_kept = keeper != NULL;
     options->state_path = common->state_path;
+    options->access = common->access;
     int r = supervisor_run(options);
     return r >= 0 ? r : W_EXITCODE(r == -EINVAL ? EXIT_USAGE : EXIT_REFUSED, 0);
 }

@@ -4,7 +4,18 @@
 #include "cli/options.h"
 #include "supervisor/supervisor.h"
 
-#define LISTEN_OPTION_HELP "  --listen ADDR:PORT  serve /metrics, /healthz and /readyz there\n"
+// clang-format off
+#define ACCESS_OPTION_ROWS                                                  \
+    { "inventory-token", required_argument, NULL, OPTION_INVENTORY_TOKEN }, \
+    { "listen-cert", required_argument, NULL, OPTION_LISTEN_CERT },         \
+    { "listen-key", required_argument, NULL, OPTION_LISTEN_KEY }
+// clang-format on
+
+#define LISTEN_OPTION_HELP                                                                         \
+    "  --listen ADDR:PORT  serve /metrics, /healthz and /readyz there\n"                           \
+    "  --inventory-token FILE  serve /inventory too, to whoever bears a token in FILE\n"           \
+    "  --listen-cert FILE  also speak TLS there, and serve /inventory over nothing else\n"         \
+    "  --listen-key FILE   the key of that certificate\n"
 
 #define METRICS_NAMES_OPTION_HELP                                                                  \
     "  --metrics-names WHICH  name tools (the default), only servers, or none in metrics\n"

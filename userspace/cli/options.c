@@ -78,6 +78,12 @@ static int take_shared(struct common_options *options, int option)
         return set_once(&options->log.keep, "log-keep");
     case OPTION_STATE:
         return set_once(&options->state_path, "state");
+    case OPTION_INVENTORY_TOKEN:
+        return set_once(&options->access.token, "inventory-token");
+    case OPTION_LISTEN_CERT:
+        return set_once(&options->access.certificate, "listen-cert");
+    case OPTION_LISTEN_KEY:
+        return set_once(&options->access.key, "listen-key");
     case OPTION_PRESET:
         return add_preset(options);
     case OPTION_MODE:

@@ -9,6 +9,7 @@
 #include <getopt.h>
 
 #include "cli/log_options.h"
+#include "export/access.h"
 #include "policy/policy.h"
 
 #define OPTIONS_MAX_TOOLS_FILES 256
@@ -21,6 +22,7 @@ struct common_options {
     struct log_options log;
     const char *state_path; /* --state, or NULL */
     bool stop_at_operands;  /* set by a command whose operands are another command line */
+    struct access_paths access;
     const char *tools_paths[OPTIONS_MAX_TOOLS_FILES];
     const char *presets[OPTIONS_MAX_PRESETS];
 };
@@ -39,6 +41,9 @@ enum {
     OPTION_LOG,
     OPTION_LOG_MAX_SIZE,
     OPTION_LOG_KEEP,
+    OPTION_INVENTORY_TOKEN,
+    OPTION_LISTEN_CERT,
+    OPTION_LISTEN_KEY,
     OPTION_OWN, /* the first value free for a command's own options */
 };
 

@@ -15,6 +15,7 @@ enum {
 static const struct option rows[] = {
     COMMON_OPTION_ROWS,
     { "listen", required_argument, NULL, OPTION_LISTEN },
+    ACCESS_OPTION_ROWS,
     { "metrics-names", required_argument, NULL, OPTION_METRICS_NAMES },
     { "user", required_argument, NULL, OPTION_USER },
     { 0 },

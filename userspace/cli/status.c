@@ -3,17 +3,21 @@
 
 #include "base/log.h"
 #include "cli/commands.h"
-#include "cli/control.h"
 #include "cli/options.h"
-#include "json/json.h"
+#include "cli/status_inventory.h"
+#include "cli/status_ready.h"
 
 enum {
-    OPTION_FORMAT = OPTION_OWN
+    OPTION_FORMAT = OPTION_OWN,
+    OPTION_INVENTORY,
+    OPTION_ENFORCE_READY,
 };
 
 static const struct option rows[] = {
     { "state", required_argument, NULL, OPTION_STATE },
     { "format", required_argument, NULL, OPTION_FORMAT },
+    { "inventory", no_argument, NULL, OPTION_INVENTORY },
+    { "enforce-ready", no_argument, NULL, OPTION_ENFORCE_READY },
     { "help", no_argument, NULL, OPTION_HELP },
     { 0 },
 };
@@ -21,140 +25,140 @@ static const struct option rows[] = {
 static const char help[] =
     "Usage: callgate status [OPTIONS]\n\n"
     "Shows the servers of every gate that uses the state directory, and what is not covered.\n\n"
+    "  --enforce-ready     say what enforcing would break or miss, and what to do about it; exit\n"
+    "                      0 only if there is nothing\n"
+    "  --inventory         print this node's servers and their tools, for 'callgate audit'\n"
     "  --format text|json  json is one object a line, for each gate (default: text)\n"
     "  --state DIR         the gates' state directory (default: " DEFAULT_STATE_PATH ")\n";
 
-static const struct column {
-    const char *title;
-    const char *member;
-} columns[] = {
-    { "SERVER", "server" },           { "PID", "pid" },           { "MODE", "mode" },
-    { "TRANSPORT", "transport" },     { "ADDRESS", "address" },   { "TOOLS", "tools" },
-    { "ALLOWED", "allowed" },         { "REFUSED", "refused" },   { "WOULD", "would_refuse" },
-    { "NOT COVERED", "not_covered" }, { "WORKLOAD", "workload" },
+/* New ones go last, for scripts that count columns. */
+static const struct grid_column columns[] = {
+    { .title = "SERVER" },
+    { .title = "PID" },
+    { .title = "MODE" },
+    { .title = "TRANSPORT" },
+    { .title = "ADDRESS" },
+    { .title = "TOOLS" },
+    { .title = "ALLOWED" },
+    { .title = "REFUSED" },
+    { .title = "WOULD" },
+    { .title = "NOT COVERED" },
+    { .title = "WORKLOAD" },
+    { .title = "GRADE" },
+    { .title = "DRIFT" },
+    { .title = "NAMESPACE", .optional = true },
+    { .title = "POD", .optional = true },
 };
 
-static void add_counts(struct buf *out, const struct json_node *counts)
+static void add_row(struct grid *grid, const struct json_node *server)
 {
-    const char *separator = "";
+    static const char *const plain[] = { "address",      "tools",       "allowed",  "refused",
+                                         "would_refuse", "not_covered", "workload", "grade" };
+    AUTO(buf_free) struct buf transport = { 0 };
 
-    JSON_EACH_MEMBER(kind, counts) {
-        buf_add_string(out, separator);
-        buf_add_printable(out, (struct text){ kind->start + 1, kind->len - 2 });
-        buf_add_char(out, '=');
-        buf_add_printable(out, json_source(kind + 1));
-        separator = ",";
-    }
+    grid_add_member(grid, server, "server");
+    grid_add_member(grid, server, "pid");
+    grid_add_member(grid, server, "mode");
+    add_member(&transport, server, "transport");
+    grid_printf(grid, "%s%s", buf_string(&transport), member_flag(server, "tls") ? "+tls" : "");
+    for (size_t i = 0; i < ARRAY_SIZE(plain); i++)
+        grid_add_member(grid, server, plain[i]);
+    grid_add_drift(grid, server);
+    grid_add_member(grid, server, "namespace");
+    grid_add_member(grid, server, "pod");
 }
 
-static void format_cell(struct buf *cell, const struct json_node *server, const char *member)
+static void add_line(struct buf *out, const char *before, const struct json_node *status,
+                     const char *member, const char *after)
 {
-    AUTO(buf_free) struct buf scratch = { 0 };
-    const struct json_node *value = json_member(server, member);
+    AUTO(buf_free) struct buf value = { 0 };
 
-    buf_clear(cell);
-    if (json_is(value, JSON_KIND_STRING))
-        buf_add_printable(cell, json_decode(value, &scratch));
-    else if (json_is(value, JSON_KIND_OBJECT))
-        add_counts(cell, value);
-    else if (value)
-        buf_add_printable(cell, json_source(value));
-    if (strcmp(member, "transport") == 0 && json_member(server, "tls"))
-        buf_add_string(cell, "+tls");
-    if (cell->len == 0)
-        buf_add_char(cell, '-');
+    add_member(&value, status, member);
+    buf_add_string(out, before);
+    buf_add_printable(out, value.len ? buf_text(&value) : TEXT("-"));
+    buf_printf(out, "%s\n", after);
 }
 
-static void print_cell(const char *text, size_t column, const size_t *widths)
+static bool print_text(const struct surveyed_gate *gate)
 {
-    if (column + 1 < ARRAY_SIZE(columns))
-        printf("%-*s  ", (int)widths[column], text);
+    AUTO(grid_free) struct grid grid = { .columns = columns, .column_count = ARRAY_SIZE(columns) };
+    AUTO(buf_free) struct buf out = { 0 };
+
+    buf_printf(&out, "gate %d", gate->pid);
+    add_line(&out, ", policy ", gate->root, "policy_hash", "");
+    JSON_EACH_ELEMENT(server, gate->servers)
+        add_row(&grid, server);
+    if (gate->servers->count)
+        grid_render(&grid, 0, &out);
     else
-        puts(text);
+        buf_add_string(&out, "no MCP server seen yet\n");
+    if (member_count(gate->root, "servers_omitted"))
+        add_line(&out, "and ", gate->root, "servers_omitted", " more");
+    if (member_object(gate->root, "losses")->count)
+        add_line(&out, "lost: ", gate->root, "losses", "");
+    fputs(buf_string(&out), stdout);
+    return !out.failed || log_error(false, "out of memory");
 }
 
-static void print_servers(const struct json_node *servers)
+static bool print_status(const struct survey *survey, bool as_json)
 {
-    AUTO(buf_free) struct buf cell = { 0 };
-    size_t widths[ARRAY_SIZE(columns)];
+    bool well = !survey->failed;
 
-    for (size_t i = 0; i < ARRAY_SIZE(columns); i++) {
-        widths[i] = strlen(columns[i].title);
-        JSON_EACH_ELEMENT(server, servers) {
-            format_cell(&cell, server, columns[i].member);
-            widths[i] = MAX(widths[i], cell.len);
-        }
-        print_cell(columns[i].title, i, widths);
+    SURVEY_EACH(gate, survey) {
+        if (as_json)
+            printf("{\"gate\":%d,%.*s\n", gate->pid,
+                   TEXT_ARGS(text_skip(json_source(gate->root), 1)));
+        else
+            well &= print_text(gate);
     }
-    JSON_EACH_ELEMENT(server, servers) {
-        for (size_t i = 0; i < ARRAY_SIZE(columns); i++) {
-            format_cell(&cell, server, columns[i].member);
-            print_cell(buf_string(&cell), i, widths);
-        }
-    }
+    return well;
 }
 
-static void print_text(pid_t gate, const struct json_node *status)
+/* `view` is the option that chose one, or 0. */
+static bool show(const char *state_path, int view, bool as_json)
 {
-    AUTO(buf_free) struct buf cell = { 0 };
-    const struct json_node *servers = json_member(status, "servers");
+    AUTO(survey_free) struct survey survey = { 0 };
+    const char *document = view == OPTION_INVENTORY ? "inventory" : view ? "survey" : "status";
 
-    format_cell(&cell, status, "policy_hash");
-    printf("gate %d, policy %s\n", gate, buf_string(&cell));
-    if (servers->count)
-        print_servers(servers);
-    else
-        puts("no MCP server seen yet");
-    format_cell(&cell, status, "servers_omitted");
-    if (!text_is(buf_text(&cell), "0"))
-        printf("and %s more\n", buf_string(&cell));
-    format_cell(&cell, status, "losses");
-    if (!text_is(buf_text(&cell), "-"))
-        printf("lost: %s\n", buf_string(&cell));
-}
-
-struct display {
-    bool as_json;
-    bool failed;
-};
-
-static void take_reply(void *context, pid_t gate, struct text reply)
-{
-    AUTO(json_doc_free) struct json_doc doc = { 0 };
-    struct display *display = context;
-    struct json_failure failure;
-    const struct json_node *status = json_scan(&doc, reply, JSON_DEFAULT_DEPTH, &failure);
-
-    if (!json_is(json_member(status, "servers"), JSON_KIND_ARRAY))
-        display->failed = log_error(true, "gate %d is of a version that has no status", gate);
-    else if (display->as_json)
-        printf("{\"gate\":%d,%.*s\n", gate, TEXT_ARGS(text_skip(json_source(status), 1)));
-    else
-        print_text(gate, status);
+    survey_take(&survey, state_path, document, CONTROL_PATIENCE_S);
+    /* Part of an inventory would pass for the whole. */
+    if (view == OPTION_INVENTORY)
+        return !survey.failed && print_inventory(&survey);
+    if (view == OPTION_ENFORCE_READY)
+        return survey.count && print_readiness(&survey, as_json);
+    return print_status(&survey, as_json);
 }
 
 int command_status(int argc, char **argv)
 {
     struct common_options common = { 0 };
-    struct display display = { 0 };
+    const char *format = NULL;
+    int view = 0;
 
     for (int option; (option = options_next(&common, argc, argv, rows)) != OPTIONS_END;) {
         if (option == OPTION_HELP) {
             fputs(help, stdout);
             return EXIT_SUCCESS;
         }
-        if (option != OPTION_FORMAT)
+        if (option == OPTIONS_BAD)
             return EXIT_USAGE;
-        display.as_json = strcmp(optarg, "json") == 0;
-        if (!display.as_json && strcmp(optarg, "text") != 0)
-            return log_error(EXIT_USAGE, "--format %s: not text or json", optarg);
+        if (option == OPTION_FORMAT)
+            format = optarg;
+        else if (view && view != option)
+            return log_error(EXIT_USAGE, "status: give --inventory or --enforce-ready, not both");
+        else
+            view = option;
     }
+    bool as_json = text_is(text_of(format), "json");
+    if (format && !as_json && strcmp(format, "text") != 0)
+        return log_error(EXIT_USAGE, "--format %s: not text or json", format);
+    if (format && !as_json && view == OPTION_INVENTORY)
+        return log_error(EXIT_USAGE, "the inventory is JSON; 'callgate audit' makes a table of it");
     if (optind < argc)
         return log_error(EXIT_USAGE, "status: unexpected '%s'", argv[optind]);
 
-    const char *state_path = common.state_path ? common.state_path : DEFAULT_STATE_PATH;
-    int gates = control_ask_all(state_path, TEXT("status"), take_reply, &display);
-    if (gates == 0)
-        return log_error(EXIT_FAILURE, "no gate is running with --state %s", state_path);
-    return gates < 0 || display.failed ? EXIT_FAILURE : EXIT_SUCCESS;
+    bool well = show(common.state_path ?: DEFAULT_STATE_PATH, view, as_json);
+    if (fflush(stdout) != 0 || ferror(stdout))
+        return log_error(EXIT_FAILURE, "cannot write the output: %s", strerror(errno));
+    return well ? EXIT_SUCCESS : EXIT_FAILURE;
 }

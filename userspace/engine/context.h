@@ -4,6 +4,7 @@
 #include "base/table.h"
 #include "engine/edits.h"
 #include "engine/engine.h"
+#include "engine/errands.h"
 #include "engine/flights.h"
 #include "engine/roster.h"
 #include "engine/visits.h"
@@ -27,6 +28,7 @@ struct engine {
     struct visits visits;
     struct airspace airspace;
     struct roster roster;
+    struct errands errands;
     size_t buffered;
     size_t http_memory;    /* apart from that, so that the network cannot starve stdio */
     uint64_t next_room_ns; /* see budget.c */

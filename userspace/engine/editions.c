@@ -24,10 +24,6 @@ void edition_release(struct edition *edition)
         __atomic_sub_fetch(&edition->users, 1, __ATOMIC_RELEASE);
 }
 
-#pragma weak grade_definitions
-#pragma weak grade_free
-#pragma weak grade_letter
-
 char edition_grade(const struct edition *edition)
 {
     int score = edition_score(edition);
@@ -46,7 +42,7 @@ static int score_of(const struct edition *edition)
         buf_add_text(&tools, edition->tools[i]->definition);
     }
     buf_add_char(&tools, ']');
-    if (tools.failed || !grade_definitions ||
+    if (tools.failed ||
         grade_definitions(buf_text(&tools), text_of(edition->protocol_version), &grade, &why) < 0)
         return SCORE_UNAVAILABLE;
     int score = (int)grade.score;

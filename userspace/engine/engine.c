@@ -183,17 +183,21 @@ static void work(struct loop *loop)
     enum {
         RING,
         LIFELINE,
+        DOOR,
         PATHS,
         SERVICES
     };
     struct pollfd sources[] = { [RING] = { .fd = engine->setup.ring_fd, .events = POLLIN },
                                 [LIFELINE] = { .fd = engine->setup.lifeline_fd, .events = POLLIN },
+                                [DOOR] = { .fd = engine->errands.door_fd, .events = POLLIN },
                                 [PATHS] = { .events = POLLIN },
                                 [SERVICES] = { .events = POLLIN } };
 
     for (uint64_t tick_ns = 0; !sources[LIFELINE].revents || orders_take(engine);) {
         if (sources[PATHS].revents || sources[SERVICES].revents)
             inquiry_collect(engine);
+        if (sources[DOOR].revents)
+            errands_answer_door(&engine->errands);
         bool napping = take_events(loop, TURN_NS) > 0 && engine->waiting.count == 0;
         uint64_t now_ns = monotonic_ns();
         if (now_ns >= tick_ns) {
@@ -205,6 +209,10 @@ static void work(struct loop *loop)
         uint64_t census_ns = census_advance(&loop->census, engine, now_ns);
         wake_ns = MIN(wake_ns, census_ns);
         effects_retry(engine);
+        if (engine->errands.count) {
+            wake_ns = errands_work(engine, wake_ns);
+            now_ns = monotonic_ns();
+        }
         struct timespec timeout = timespec_of(wake_ns > now_ns ? wake_ns - now_ns : 0);
         bool inquiring = engine->waiting.count > 0;
         sources[PATHS].fd = inquiring ? engine->setup.answers_fd : -1;
@@ -255,7 +263,7 @@ static int start(struct loop *loop)
     metrics_note_start(setup->metrics);
     engine_note_policy(engine);
     roster_start(engine);
-    r = setup->metrics_fd >= 0 ? metrics_serve(setup->metrics, setup->metrics_fd) : 0;
+    r = errands_start(engine);
     if (r < 0)
         return log_errno(r, "cannot serve --listen");
     return write(setup->lifeline_fd, "", 1) == 1 ? 0 : -EPIPE;

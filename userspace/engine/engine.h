@@ -15,8 +15,10 @@ struct named_stream {
 struct engine_setup {
     struct policy *policy; /* the engine's own copy, by fork() */
     const struct policy_options *policy_options;
-    struct metrics *metrics;   /* engine_run() needs them; its parts accept NULL */
-    int metrics_fd;            /* -1 without --listen */
+    struct metrics *metrics;     /* engine_run() needs them; its parts accept NULL */
+    int metrics_fd;              /* -1 without --listen */
+    const struct access *access; /* or NULL */
+    bool serves_inventory;
     struct reporter *reporter; /* not started */
     const struct named_stream *named;
     size_t named_count;

@@ -8,7 +8,6 @@
 #include "base/packet.h"
 #include "engine/channel.h"
 #include "engine/hosts.h"
-#include "engine/status.h"
 
 #define MAX_PACKED_BYTES (1024 * MIB)
 
@@ -53,22 +52,31 @@ static bool reload(struct engine *engine, const struct order *order, int packed_
     return true;
 }
 
-static void serve_client(struct engine *engine, int client_fd)
+static enum document document_of(struct text request)
+{
+    if (text_is(request, CONTROL_INVENTORY))
+        return DOCUMENT_INVENTORY;
+    return text_is(request, CONTROL_SURVEY) ? DOCUMENT_SURVEY : DOCUMENT_STATUS;
+}
+
+static void serve_client(struct engine *engine, int *client_fd)
 {
     AUTO(buf_free) struct buf request = { 0 }, reply = { 0 };
     const struct text verb = TEXT(CONTROL_APPROVALS);
 
     char *room = buf_extend(&request, CONTROL_REQUEST_BYTES);
-    ssize_t len = room ? recv(client_fd, room, request.len, MSG_DONTWAIT) : -1;
+    ssize_t len = room ? recv(*client_fd, room, request.len, MSG_DONTWAIT) : -1;
     if (len < 0)
         return;
     buf_truncate(&request, len);
     if (text_starts_with(buf_text(&request), verb))
         judge_serve_approvals(engine->judge, engine_now(), text_skip(buf_text(&request), verb.len),
                               &reply);
+    else if (errands_add(&engine->errands, document_of(buf_text(&request)), client_fd))
+        return;
     else
-        status_describe(engine, &reply);
-    packet_send(client_fd, reply.len ? buf_text(&reply) : TEXT("\n"), NULL, MSG_DONTWAIT);
+        buf_add_string(&reply, "error: too many are asking at once");
+    packet_send(*client_fd, reply.len ? buf_text(&reply) : TEXT("\n"), NULL, MSG_DONTWAIT);
 }
 
 bool orders_take(struct engine *engine)
@@ -84,7 +92,7 @@ bool orders_take(struct engine *engine)
     if (order.kind == ORDER_RELOAD)
         well = reload(engine, &order, fds[0], fds[1]);
     else if (order.kind == ORDER_CONTROL)
-        serve_client(engine, fds[0]);
+        serve_client(engine, &fds[0]);
     else
         engine_report_event(
             engine, &(struct event_report){ .event = order.event,

@@ -20,6 +20,8 @@ struct order {
 
 #define CONTROL_REQUEST_BYTES (64 * KIB)
 #define CONTROL_STATUS "status"
+#define CONTROL_SURVEY "survey"
+#define CONTROL_INVENTORY "inventory"
 #define CONTROL_APPROVALS "approvals "
 
 /* Returns false once the lifeline has ended, or the engine cannot go on. */

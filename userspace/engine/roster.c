@@ -1,12 +1,11 @@
 #include "engine/roster.h"
 
 #include "base/clock.h"
+#include "detect/secrets.h"
 #include "engine/channel.h"
 #include "engine/choice.h"
 #include "engine/hosts.h"
 #include "policy/definitions.h"
-
-#define LISTED_DRIFT 32
 
 enum stage {
     STAGE_CHANNELS,
@@ -27,7 +26,7 @@ static void add_drift(void *context, struct text tool, const char *kind)
     const struct look *look = context;
     struct showing *showing = look->showing;
 
-    if (showing->drift_count++ >= LISTED_DRIFT)
+    if (showing->drift_count++ >= SHOWING_DRIFT)
         return;
     showing->drift_is_refused |= definitions_refuse_drift(look->session, look->entry, tool);
     buf_add_string(&showing->drift, showing->drift.len ? ",{\"tool\":" : "{\"tool\":");
@@ -180,6 +179,8 @@ bool roster_step(struct engine *engine, struct roster_walk *walk, roster_visit_f
 void roster_start(struct engine *engine)
 {
     engine->roster.baseline.monotonic_ns = monotonic_ns();
+    node_name(engine->roster.node);
+    secrets_prepare(); /* now, while no verdict waits */
 }
 
 static void note_end(struct engine *engine, enum stage stage, void *item, struct standing *standing)

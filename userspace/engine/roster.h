@@ -40,6 +40,7 @@ struct roster {
     struct editions editions;
     struct departed departed;
     struct pulse pulse;
+    char node[NODE_NAME_SIZE];
 
     /* As they were when this engine started, or the policy was last read. */
     struct {

@@ -4,6 +4,7 @@
 #include "base/buf.h"
 #include "export/report.h"
 
+#define SHOWING_DRIFT 32
 #define STANDING_GAPS 16
 #define STANDING_TOOL_BYTES 95
 
@@ -27,7 +28,7 @@ struct showing {
     struct edition *edition; /* NULL if its tools were never seen */
     size_t drift_count;
     bool drift_is_refused;
-    struct buf drift; /* JSON objects with commas between them; the first few */
+    struct buf drift; /* JSON objects with commas between them; up to SHOWING_DRIFT */
 };
 
 /* All zeroes to start with. */

@@ -65,5 +65,8 @@ bool metrics_is_ready(const struct metrics *metrics);
 /* Adds every metric in the text format of Prometheus. */
 void metrics_add_text(const struct metrics *metrics, struct buf *out);
 
-/* Starts a thread that answers on the socket until the process ends. */
-int metrics_serve(struct metrics *metrics, int listen_fd);
+/* Starts a thread that answers on the socket until the process ends. `access` may be NULL. Unless
+ * `door_fd` is -1, the thread sends a socket there for each GET /inventory, and relays the packets
+ * that come back, up to one that ends in a line feed. */
+struct access;
+int metrics_serve(struct metrics *metrics, int listen_fd, const struct access *access, int door_fd);

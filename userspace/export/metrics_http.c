@@ -1,15 +1,20 @@
-/* Just enough HTTP/1.1 for a scraper and a probe: one request a connection, and no waiting on any.
- */
+/* The connections to --listen: one request on each, and no waiting on any. */
 #include <errno.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <poll.h>
 #include <sys/socket.h>
 
 #include "base/clock.h"
-#include "export/metrics.h"
+#include "base/packet.h"
+#include "export/caller.h"
+#include "export/metrics_routes.h"
 #include "export/worker.h"
 
-#define MAX_CLIENTS 32
-#define MAX_HEAD (16 * KIB)
+#define MAX_CLIENTS 64
+#define MAX_RELAYS 8
+#define MAX_HEAD (16 * KIB) /* also the most in a TLS record, so a read leaves none behind */
+#define MAX_PACKET (128 * KIB)
 #define PATIENCE_NS (10 * NS_PER_S)
 #define EXPIRY_CHECK_MS 1000
 #define ACCEPT_PAUSE_MS 100
@@ -17,82 +22,81 @@
 enum phase {
     PHASE_VACANT,
     PHASE_READING,
+    PHASE_FETCHING, /* the next packet of the inventory */
     PHASE_WRITING,
     PHASE_DRAINING, /* closing with input unread would reset the connection, reply and all */
 };
 
 struct client {
     enum phase phase;
-    int fd;
-    uint64_t arrival_ns;
-    struct buf bytes; /* the request so far, and then the rest of the response */
+    struct caller caller;
+    uint64_t since_ns; /* its arrival, or the last packet of its inventory */
+    struct buf bytes;  /* the request so far, and then the rest of the response */
+    int source_fd;     /* of the inventory, while more is to come */
+    bool chunked;
 };
 
 struct listener {
-    const struct metrics *metrics;
+    struct site site;
     int fd;
     struct client clients[MAX_CLIENTS];
+    char block[MAX_PACKET];
 };
 
 static void dismiss(struct client *client)
 {
-    if (client->phase != PHASE_VACANT)
-        close(client->fd);
+    if (client->phase != PHASE_VACANT) {
+        caller_close(&client->caller);
+        closep(&client->source_fd);
+    }
     buf_free(&client->bytes);
     *client = (struct client){ 0 };
 }
 
-/* Splits off what comes before the next of `separators`, and drops that one. */
-static struct text next_word(struct text *rest, const char *separators)
+static bool is_relay(const struct client *client)
 {
-    struct text word = { rest->ptr, 0 };
-
-    while (word.len < rest->len && !strchr(separators, rest->ptr[word.len]))
-        word.len++;
-    *rest = text_skip(*rest, MIN(word.len + 1, rest->len));
-    return word;
+    return client->phase != PHASE_VACANT && client->source_fd >= 0;
 }
 
-/* Returns the status. */
-static const char *route(const struct metrics *metrics, struct text head, struct buf *body)
+static bool order_inventory(struct listener *listener, struct client *client)
 {
-    struct text line = next_word(&head, "\r\n");
-    struct text method = next_word(&line, " "), target = next_word(&line, " ");
-    struct text path = next_word(&target, "?");
+    AUTO(closep) int ours = -1, theirs = -1;
+    size_t relays = 0;
 
-    if (!text_is(line, "HTTP/1.1") && !text_is(line, "HTTP/1.0"))
-        return "400 Bad Request";
-    if (!text_is(method, "GET") && !text_is(method, "HEAD"))
-        return "405 Method Not Allowed";
-    if (text_is(path, "/metrics")) {
-        metrics_add_text(metrics, body);
-        return "200 OK";
-    }
-    if (text_is(path, "/readyz"))
-        return metrics_is_ready(metrics) ? "200 OK" : "503 Service Unavailable";
-    return text_is(path, "/healthz") ? "200 OK" : "404 Not Found";
+    for (size_t i = 0; i < MAX_CLIENTS; i++)
+        relays += is_relay(&listener->clients[i]);
+    if (relays == MAX_RELAYS || packet_pair(&ours, &theirs) < 0 ||
+        packet_send(listener->site.door_fd, TEXT("?"), (int[]){ theirs, -1 }, MSG_DONTWAIT) < 0)
+        return false;
+    client->source_fd = MOVE_FD(ours);
+    /* Megabytes in the kernel would make a slow reader look like one that has stalled. */
+    setsockopt(client->caller.fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &(int){ MAX_PACKET },
+               sizeof(int));
+    return true;
 }
 
-static void respond(const struct metrics *metrics, struct client *client, bool head_is_whole)
+static void turn_away(struct client *client)
 {
-    AUTO(buf_free) struct buf body = { 0 };
-    struct text head = buf_text(&client->bytes);
-    const char *status =
-        head_is_whole ? route(metrics, head, &body) : "431 Request Header Fields Too Large";
-    bool wants_body = !text_starts_with(head, TEXT("HEAD "));
-    bool is_exposition = body.len > 0;
-
-    if (!is_exposition)
-        buf_printf(&body, "%s\n", status);
     buf_clear(&client->bytes);
-    buf_printf(&client->bytes,
-               "HTTP/1.1 %s\r\nContent-Type: text/plain;%s charset=utf-8\r\n"
-               "Content-Length: %zu\r\nAllow: GET, HEAD\r\nConnection: close\r\n\r\n%s",
-               status, is_exposition ? " version=0.0.4;" : "", body.len,
-               wants_body ? buf_string(&body) : "");
+    site_add_busy(&client->bytes);
     client->phase = PHASE_WRITING;
-    if (body.failed || client->bytes.failed)
-        dismiss(client);
+}
+
+static void respond(struct listener *listener, struct client *client, bool head_is_whole)
+{
+    AUTO(buf_free) struct buf head = client->bytes;
+    enum response response = RESPONSE_WHOLE;
+
+    client->bytes = (struct buf){ 0 };
+    if (head_is_whole)
+        response = site_respond(&listener->site, buf_text(&head), client->caller.tls != NULL,
+                                &client->bytes);
+    else
+        site_add_too_large(&client->bytes);
+    client->chunked = response == RESPONSE_INVENTORY_CHUNKED;
+    client->phase = response == RESPONSE_WHOLE ? PHASE_WRITING : PHASE_FETCHING;
+    if (client->phase == PHASE_FETCHING && !order_inventory(listener, client))
+        turn_away(client);
 }
 
 static bool has_blank_line(const struct buf *head)
@@ -100,39 +104,74 @@ static bool has_blank_line(const struct buf *head)
     return memmem(head->ptr, head->len, "\n\r\n", 3) || memmem(head->ptr, head->len, "\n\n", 2);
 }
 
-static void receive(const struct metrics *metrics, struct client *client)
+static void receive(struct listener *listener, struct client *client)
 {
-    char block[4 * KIB];
-    ssize_t len = recv(client->fd, block, sizeof(block), 0);
+    ssize_t len =
+        caller_receive(&client->caller, listener->site.access.tls, listener->block, MAX_HEAD);
 
-    if (len > 0 && client->phase == PHASE_READING)
-        buf_add(&client->bytes, block, len);
-    if (len == 0 || (len < 0 && errno != EAGAIN) || client->bytes.failed) {
+    if (len < 0 && len != -EAGAIN)
         dismiss(client);
-    } else if (client->bytes.len) {
-        bool whole = has_blank_line(&client->bytes);
-        if (whole || client->bytes.len >= MAX_HEAD)
-            respond(metrics, client, whole);
+    if (len < 0 || client->phase != PHASE_READING)
+        return;
+    buf_add(&client->bytes, listener->block, len);
+    bool whole = !client->bytes.failed && has_blank_line(&client->bytes);
+    if (whole || client->bytes.len >= MAX_HEAD)
+        respond(listener, client, whole);
+}
+
+/* The head of the response waits for the first packet, so that a refusal can take its place. */
+static void fetch(struct listener *listener, struct client *client)
+{
+    ssize_t len = recv(client->source_fd, listener->block, MAX_PACKET, MSG_DONTWAIT);
+
+    if (len < 0 && errno == EAGAIN)
+        return;
+    bool is_last = len > 0 && listener->block[len - 1] == '\n';
+    if (len <= 0 || is_last)
+        closep(&client->source_fd);
+    if (len <= 0) {
+        (client->bytes.len ? turn_away : dismiss)(client);
+        return;
     }
+    if (client->chunked)
+        buf_printf(&client->bytes, "%zx\r\n", (size_t)len);
+    buf_add(&client->bytes, listener->block, len);
+    if (client->chunked)
+        buf_add_string(&client->bytes, is_last ? "\r\n0\r\n\r\n" : "\r\n");
+    client->since_ns = monotonic_ns();
+    client->phase = PHASE_WRITING;
 }
 
 static void transmit(struct client *client)
 {
-    ssize_t len = send(client->fd, client->bytes.ptr, client->bytes.len, MSG_NOSIGNAL);
-
-    if (len < 0) {
-        if (errno != EAGAIN)
-            dismiss(client);
-        return;
+    while (client->bytes.len) {
+        ssize_t len = caller_send(&client->caller, buf_text(&client->bytes));
+        if (len < 0) {
+            if (len != -EAGAIN)
+                dismiss(client);
+            return;
+        }
+        buf_drop_front(&client->bytes, len);
     }
-    buf_drop_front(&client->bytes, len);
-    if (client->bytes.len == 0) {
-        shutdown(client->fd, SHUT_WR);
-        client->phase = PHASE_DRAINING;
-    }
+    client->phase = is_relay(client) ? PHASE_FETCHING : PHASE_DRAINING;
+    if (client->phase == PHASE_DRAINING)
+        caller_finish(&client->caller);
 }
 
-/* When all places are taken the oldest client goes, so idle ones cannot keep a probe out. */
+static void serve(struct listener *listener, struct client *client)
+{
+    if (client->phase == PHASE_FETCHING)
+        fetch(listener, client);
+    else if (client->phase != PHASE_WRITING)
+        receive(listener, client);
+    if (client->bytes.failed)
+        dismiss(client);
+    if (client->phase == PHASE_WRITING)
+        transmit(client);
+}
+
+/* When all places are taken the oldest client goes, so idle ones cannot keep a probe out. The few
+ * that are being sent the inventory have shown the token, and stay. */
 static void admit(struct listener *listener)
 {
     struct client *oldest = listener->clients;
@@ -144,11 +183,22 @@ static void admit(struct listener *listener)
             poll(NULL, 0, ACCEPT_PAUSE_MS);
         return;
     }
-    for (size_t i = 1; i < MAX_CLIENTS; i++)
-        if (listener->clients[i].arrival_ns < oldest->arrival_ns)
-            oldest = &listener->clients[i];
+    for (struct client *client = oldest; client < listener->clients + MAX_CLIENTS; client++)
+        if (is_relay(oldest) || (!is_relay(client) && client->since_ns < oldest->since_ns))
+            oldest = client;
     dismiss(oldest);
-    *oldest = (struct client){ .phase = PHASE_READING, .fd = fd, .arrival_ns = monotonic_ns() };
+    *oldest = (struct client){ .phase = PHASE_READING,
+                               .caller = { .fd = fd, .awaited = POLLIN },
+                               .since_ns = monotonic_ns(),
+                               .source_fd = -1 };
+}
+
+static struct pollfd awaited_by(const struct client *client)
+{
+    if (client->phase == PHASE_FETCHING)
+        return (struct pollfd){ .fd = client->source_fd, .events = POLLIN };
+    return (struct pollfd){ .fd = client->phase == PHASE_VACANT ? -1 : client->caller.fd,
+                            .events = client->caller.awaited };
 }
 
 static void take_turn(struct listener *listener)
@@ -157,22 +207,19 @@ static void take_turn(struct listener *listener)
     int timeout_ms = -1;
 
     for (size_t i = 0; i < MAX_CLIENTS; i++) {
-        const struct client *client = &listener->clients[i];
-        watched[i] = (struct pollfd){ .fd = client->phase == PHASE_VACANT ? -1 : client->fd,
-                                      .events = client->phase == PHASE_WRITING ? POLLOUT : POLLIN };
-        if (client->phase != PHASE_VACANT)
+        watched[i] = awaited_by(&listener->clients[i]);
+        if (watched[i].fd >= 0)
             timeout_ms = EXPIRY_CHECK_MS;
     }
     watched[MAX_CLIENTS] = (struct pollfd){ .fd = listener->fd, .events = POLLIN };
     poll(watched, ARRAY_SIZE(watched), timeout_ms);
 
+    access_refresh(&listener->site.access);
     for (size_t i = 0; i < MAX_CLIENTS; i++) {
         struct client *client = &listener->clients[i];
-        if (watched[i].revents && client->phase != PHASE_WRITING)
-            receive(listener->metrics, client);
-        if (client->phase == PHASE_WRITING)
-            transmit(client);
-        if (client->phase != PHASE_VACANT && monotonic_ns() - client->arrival_ns > PATIENCE_NS)
+        if (watched[i].revents)
+            serve(listener, client);
+        if (client->phase != PHASE_VACANT && monotonic_ns() - client->since_ns > PATIENCE_NS)
             dismiss(client);
     }
     if (watched[MAX_CLIENTS].revents)
@@ -186,14 +233,14 @@ static void *run(void *listener)
     return NULL;
 }
 
-int metrics_serve(struct metrics *metrics, int listen_fd)
+int metrics_serve(struct metrics *metrics, int listen_fd, const struct access *access, int door_fd)
 {
     struct listener *listener = calloc(1, sizeof(*listener));
     pthread_t thread;
 
     if (!listener)
         return -ENOMEM;
-    listener->metrics = metrics;
+    listener->site = (struct site){ metrics, { .access = access }, door_fd };
     listener->fd = listen_fd;
     int r = worker_start(&thread, run, listener);
     if (r < 0)

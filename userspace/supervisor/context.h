@@ -48,6 +48,8 @@ struct supervisor {
     struct reporter *reporter;
     struct metrics *metrics; /* shared with the engine */
     int metrics_fd;
+    struct access *access; /* shared with the engine, or NULL */
+    struct access_files *access_files;
     struct named_stream *named;
     size_t named_count;
 

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <sys/random.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/un.h>
 
 #include "base/file.h"
@@ -43,6 +44,7 @@ static int start_listening(struct control *control)
     control->listen_fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (control->listen_fd < 0 ||
         bind(control->listen_fd, (struct sockaddr *)&address, sizeof(address)) < 0 ||
+        fchmodat(control->directory_fd, temporary, 0600, 0) < 0 ||
         listen(control->listen_fd, 16) < 0 ||
         renameat(control->directory_fd, temporary, control->directory_fd, control->name) < 0)
         return -errno;
@@ -80,6 +82,16 @@ static bool is_trusted(int client_fd)
            (peer.uid == 0 || peer.uid == geteuid());
 }
 
+/* At once, so that a stranger cannot keep root waiting. */
+static void turn_away(int *client_fd)
+{
+    shutdown(*client_fd, SHUT_RD);
+    recv(*client_fd, &(char){ 0 }, 1, MSG_DONTWAIT);
+    packet_send(*client_fd, TEXT("error: only root may use the control socket"), NULL,
+                MSG_DONTWAIT);
+    closep(client_fd);
+}
+
 void control_serve(struct supervisor *supervisor)
 {
     struct control *control = &supervisor->control;
@@ -88,15 +100,18 @@ void control_serve(struct supervisor *supervisor)
     if (control->client_fd < 0) {
         control->client_fd = accept4(control->listen_fd, NULL, NULL, SOCK_CLOEXEC);
         control->silent_ticks = 0;
+        if (control->client_fd >= 0 && !is_trusted(control->client_fd))
+            turn_away(&control->client_fd);
         return;
     }
     AUTO(closep) int client_fd = MOVE_FD(control->client_fd);
     ssize_t len = recv(client_fd, verb, sizeof(verb), MSG_PEEK | MSG_DONTWAIT);
-    if (len <= 0 || !is_trusted(client_fd))
+    if (len <= 0)
         return;
 
     struct text request = { verb, len };
-    if (text_starts_with(request, TEXT(CONTROL_APPROVALS)) || text_is(request, CONTROL_STATUS)) {
+    if (text_starts_with(request, TEXT(CONTROL_APPROVALS)) || text_is(request, CONTROL_STATUS) ||
+        text_is(request, CONTROL_SURVEY) || text_is(request, CONTROL_INVENTORY)) {
         spawn_order(supervisor, &(struct order){ .kind = ORDER_CONTROL }, client_fd, -1);
         return;
     }

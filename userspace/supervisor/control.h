@@ -1,5 +1,5 @@
-/* The socket through which `mode`, `pin` and `approve` reach this gate; see cli/control.h. Only
- * root can enter its directory. */
+/* The socket through which `status`, `mode`, `pin` and `approve` reach this gate; see
+ * cli/control.h. Whatever its mode, it answers only root and the user that the gate runs as. */
 #pragma once
 
 #include "supervisor/context.h"

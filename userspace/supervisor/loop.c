@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "engine/slots.h"
+#include "supervisor/access_files.h"
 #include "supervisor/control.h"
 #include "supervisor/effects.h"
 #include "supervisor/outbox.h"
@@ -189,6 +190,7 @@ static void tick(struct supervisor *supervisor)
     resolvers_tick(supervisor);
     effects_tick(supervisor);
     control_tick(supervisor);
+    access_files_tick(supervisor);
     reload_tick(supervisor);
 }
 

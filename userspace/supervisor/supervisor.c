@@ -8,6 +8,7 @@
 #include "base/packet.h"
 #include "base/priority.h"
 #include "export/metrics.h"
+#include "supervisor/access_files.h"
 #include "supervisor/control.h"
 #include "supervisor/detacher.h"
 #include "supervisor/effects.h"
@@ -51,6 +52,8 @@ static int prepare_engine(struct supervisor *supervisor)
         packet_pair(&supervisor->answer_fds[0], &supervisor->answer_fds[1]) < 0)
         return log_errno(-errno, "cannot prepare for the engine");
     metrics_limit_names(supervisor->metrics, supervisor->options->metrics_names);
+    if (access_files_open(supervisor) < 0)
+        return -EINVAL;
     if (listen)
         supervisor->metrics_fd = metrics_listen(listen);
 
@@ -155,6 +158,7 @@ static void stop(struct supervisor *supervisor)
         munmap(supervisor->metrics, metrics_size());
     free(supervisor->named);
     reload_free(supervisor);
+    access_files_close(supervisor);
 
     int *fds[] = { &supervisor->state_fd,      &supervisor->pins_fd,      &supervisor->signal_fd,
                    &supervisor->metrics_fd,    &supervisor->peek_pipe[0], &supervisor->peek_pipe[1],

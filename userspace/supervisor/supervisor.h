@@ -4,6 +4,7 @@
 
 #include <sys/types.h>
 
+#include "export/access.h"
 #include "export/metrics.h"
 #include "policy/policy.h"
 
@@ -13,6 +14,7 @@ struct supervisor_options {
     bool log_is_kept;       /* `log_fd` is the socket of a log_keeper */
     const char *state_path; /* or NULL */
     const char *listen;     /* ADDR:PORT, or NULL */
+    struct access_paths access;
     enum metrics_names metrics_names;
 
     /* The scope: a command to start, or any of the rest. */
