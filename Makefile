@@ -228,6 +228,7 @@ format: setup-lint setup-python setup-servers
 	gofmt -w $(GO_FILES)
 
 include deploy/kubernetes.mk
+include deploy/packaging.mk
 
 clean:
 	rm -rf $(BUILD)

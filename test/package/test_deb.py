@@ -1,0 +1,91 @@
+"""The Debian package, on a minimal Debian of the test's own, and a build from a fresh clone."""
+
+import shutil
+import subprocess
+
+import pytest
+
+from host import ROOT
+from install_rig import assert_gates, make
+from rig import NATIVE
+
+WORK = ROOT / "build/debtest"
+HERE = ROOT / "test/package"
+KERNEL = "6.1"
+# The mounts end with the command.
+ENTER = """mount -t proc proc "$0/proc" && mount --rbind /sys "$0/sys" &&
+    mount --rbind /dev "$0/dev" && exec chroot "$0" "$@" """
+
+
+def run(*command):
+    subprocess.run(command, check=True)
+
+
+def inside(root, *command):
+    return ["unshare", "--mount", "sh", "-c", ENTER, root, *command]
+
+
+@pytest.fixture(scope="module")
+def debian(package):
+    """Has systemd, the package and what it depends on, and nothing else. Nothing is started."""
+    base, root = WORK / "base", WORK / "root"
+    if not (base / "etc/os-release").exists() or (base / "debootstrap").exists():
+        shutil.rmtree(base, ignore_errors=True)
+        base.mkdir(parents=True)
+        run("debootstrap", "--variant=minbase", "--include=systemd", "bookworm", base)
+    shutil.rmtree(root, ignore_errors=True)
+    run("cp", "-a", base, root)
+    shutil.copy(package, root / "srv/callgate.deb")
+    shutil.copy(NATIVE, root / "srv/native")
+    run(*inside(root, "apt-get", "-qq", "update"))
+    run(*inside(root, "apt-get", "-qq", "--no-install-recommends", "install", "/srv/callgate.deb"))
+    yield root
+    shutil.rmtree(root)
+
+
+def test_lintian_has_no_warning(package):
+    run("lintian", "--allow-root", "--fail-on", "error,warning", package)
+
+
+def test_package_is_reproducible(build_package):
+    first, second = (build_package(SOURCE_DATE_EPOCH="1767225600") for _ in range(2))
+    assert first.read_bytes() == second.read_bytes()
+
+
+def test_unit_is_sound_and_left_disabled(debian):
+    command = inside(debian, "systemd-analyze", "verify", "--man=no", "callgate.service")
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert (done.returncode, done.stdout + done.stderr) == (0, "")
+    assert not list((debian / "etc/systemd").rglob("callgate*"))
+
+
+def test_packaged_gate_works(trial, debian):
+    inner = debian / trial.directory.relative_to("/")
+    inner.mkdir(parents=True)
+    share = ["unshare", "--mount", "sh", "-c", 'mount --bind "$0" "$1" && shift && exec "$@"']
+    gate = ["callgate", "run", "--log", "/tmp/records.jsonl", "--"] if trial.gated else []
+    assert_gates(trial, [], [*share, trial.directory, inner, *inside(debian, *gate, "/srv/native")])
+
+
+def test_service_from_install_to_purge_in_a_guest(debian, build_package):
+    shutil.copy(build_package(DEB_VERSION="999"), debian / "srv/newer.deb")
+    shutil.copy(HERE / "service-life", debian / "srv")
+    run(ROOT / "tools/vmtest/unpack-kernel", KERNEL, ROOT / "build/vmtest" / KERNEL)
+    command = [ROOT / "tools/vmtest/boot", KERNEL, HERE / "start-systemd", debian]
+    with (WORK / "guest.log").open("w") as console:
+        subprocess.run(command, stdout=console, timeout=1800, check=True)
+    output = (WORK / "guest.log").read_text(errors="replace")
+    assert "service-life: passed" in output, output
+
+
+@pytest.fixture(scope="module")
+def built_elsewhere(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("elsewhere")
+    run("git", "clone", "-q", "-c", "safe.directory=*", ROOT, folder / "clone")
+    make("install", f"PREFIX={folder}", checkout=folder / "clone")
+    shutil.rmtree(folder / "clone")
+    return folder / "bin/callgate"
+
+
+def test_gate_from_a_clone_works(trial, built_elsewhere):
+    assert_gates(trial, [built_elsewhere, "run", "--"], [NATIVE])
