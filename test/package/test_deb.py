@@ -21,6 +21,10 @@ def run(*command):
     subprocess.run(command, check=True)
 
 
+def remove(folder):
+    run("rm", "-rf", "--one-file-system", folder)
+
+
 def inside(root, *command):
     return ["unshare", "--mount", "sh", "-c", ENTER, root, *command]
 
@@ -30,17 +34,18 @@ def debian(package):
     """Has systemd, the package and what it depends on, and nothing else. Nothing is started."""
     base, root = WORK / "base", WORK / "root"
     if not (base / "etc/os-release").exists() or (base / "debootstrap").exists():
-        shutil.rmtree(base, ignore_errors=True)
+        remove(base)
         base.mkdir(parents=True)
-        run("debootstrap", "--variant=minbase", "--include=systemd", "bookworm", base)
-    shutil.rmtree(root, ignore_errors=True)
+        options = ["--variant=minbase", "--include=systemd"]
+        run("unshare", "--mount", "debootstrap", *options, "bookworm", base)
+    remove(root)
     run("cp", "-a", base, root)
     shutil.copy(package, root / "srv/callgate.deb")
     shutil.copy(NATIVE, root / "srv/native")
     run(*inside(root, "apt-get", "-qq", "update"))
     run(*inside(root, "apt-get", "-qq", "--no-install-recommends", "install", "/srv/callgate.deb"))
     yield root
-    shutil.rmtree(root)
+    remove(root)
 
 
 def test_lintian_has_no_warning(package):

@@ -2,12 +2,13 @@
 
 import os
 import pty
+import re
 import select
 import subprocess
 
 import pytest
 
-from host import ROOT, wait_for
+from host import CALLGATE, ROOT, wait_for
 
 MANUAL = ROOT / "build/manual"
 COMPLETIONS = [
@@ -25,13 +26,26 @@ COMPLETIONS = [
 @pytest.fixture
 def folder(tmp_path):
     (tmp_path / "a-policy.yaml").touch()
-    (tmp_path / "callgate").symlink_to(ROOT / "build/callgate")
+    (tmp_path / "callgate").symlink_to(CALLGATE)
     (tmp_path / "_callgate").write_text((MANUAL / "callgate.zsh").read_text())
     return tmp_path
 
 
 def test_pages_are_well_formed():
     subprocess.run(["mandoc", "-Tlint", "-Wwarning", *MANUAL.glob("*.1")], check=True)
+
+
+def test_help_agrees_with_the_parser_on_which_options_take_a_value():
+    lines = (MANUAL / "callgate.fish").read_text()
+    options = re.findall(r"'__callgate_in (\w+)'(?: -s \w)? -l (\S+) (-\w)", lines)
+    assert len(options) > 50
+    for command, name, following in options:
+        # The last word is an error, so that no command gets to do anything.
+        arguments = [CALLGATE, command, f"--{name}=1", "--no-such-option"]
+        done = subprocess.run(arguments, input="", capture_output=True, text=True)
+        assert done.returncode == 2 and f"no option '--{name}'" not in done.stderr
+        if "no-such-option" in done.stderr or "takes no value" in done.stderr:
+            assert ("takes no value" in done.stderr) == (following == "-d"), (command, name)
 
 
 @pytest.mark.parametrize(("typed", "word"), COMPLETIONS)

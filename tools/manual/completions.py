@@ -117,12 +117,12 @@ def bash(program: Program) -> str:
 ZSH = """\
 #compdef callgate
 
-local -a commands=(
+local -a subcommands=(
 @COMMANDS@
 )
 
 if ((CURRENT == 2)); then
-    _describe command commands -- '(--help --version)'
+    _describe command subcommands -- '(--help --version)'
     return
 fi
 shift words
