@@ -22,7 +22,6 @@ Value = Kind | list[str]
 
 def value_of(program: Program, option: Option) -> Value:
     by_name: dict[str, Value] = {
-        "--mode": ["audit", "enforce"],
         "--preset": program.presets,
         "--user": Kind.USER,
         "--pid": Kind.PROCESS,
@@ -31,6 +30,9 @@ def value_of(program: Program, option: Option) -> Value:
         return by_name[option.name]
     if option.value.islower():
         return option.value.split("|")
+    summary = option.summary.replace(" (default)", "")
+    if choices := re.match(r"([\w-]+, )*[\w-]+ or [\w-]+(?=,| \(|$)", summary):
+        return re.split(", | or ", choices[0])
     if re.search(r"FILE|PATH|\.\w", option.value):
         return Kind.FILE
     return Kind.DIRECTORY if option.value == "DIR" else Kind.OTHER
