@@ -33,7 +33,7 @@ SKELETONS := $(patsubst bpf/%.bpf.c,$(BUILD)/%.skel.h,$(wildcard bpf/*.bpf.c))
 NATIVE_SERVER_SOURCES := $(wildcard test/servers/native/*.c)
 SERVERS := $(addprefix $(BUILD)/servers/,native native-dynamic native-musl strict-go)
 SERVERS += $(addprefix $(BUILD)/servers/http-,go go-pie openssl gnutls)
-SETUPS := $(addprefix setup-,build unit servers node python lint)
+SETUPS := $(addprefix setup-,build unit servers node python metrics lint)
 
 .PHONY: all servers test unit e2e demo bench vmtest clean $(SETUPS)
 .SECONDARY:
@@ -158,11 +158,11 @@ RUN_E2E = $(AS_ROOT) $(PYTHON) -m pytest $(PYTEST_FLAGS)
 unit: $(UNIT_TESTS)
 	@$(RUN_UNIT)
 
-e2e: all servers setup-node setup-python
+e2e: all servers setup-node setup-python setup-metrics
 	$(RUN_E2E)
 
 # Not `test: unit e2e`, which would run the two at once and mix their output.
-test: $(UNIT_TESTS) all servers setup-node setup-python
+test: $(UNIT_TESTS) all servers setup-node setup-python setup-metrics
 	@$(RUN_UNIT)
 	$(RUN_E2E)
 

@@ -43,6 +43,14 @@ groups:
           summary: "The engine of {{ $labels.instance }} died and was replaced."
           runbook: docs/runbook.md#callgateenginedied
 
+      - alert: CallgateEngineStuck
+        expr: callgate_heartbeat_age_seconds > 10
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "The engine of {{ $labels.instance }} has stopped judging."
+          runbook: docs/runbook.md#callgateenginestuck
+
       - alert: CallgateHoldsSlow
         expr: |
           histogram_quantile(0.99, rate(callgate_hold_seconds_bucket[5m])) > 0.1
