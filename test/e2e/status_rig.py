@@ -5,6 +5,7 @@ import json
 import os
 import re
 import secrets
+import signal
 import sys
 
 from calls import MARK_TOOL
@@ -50,10 +51,10 @@ class Node:
         (self.stderr_path,) = set(rig.directory.glob("*agent.stderr")) - earlier
         self.port = int(re.search(r"listening on port (\d+)", self.stderr_path.read_text())[1])
 
-    def serve(self, *tools, script=CHANGING):
+    def serve(self, *tools):
         """A server that has listed these tools. Its `tools_path` can be given others."""
         path = self.rig.file("tools.json", tools or [MARK_TOOL])
-        server = self.rig.server([sys.executable, "-S", script, path])
+        server = self.rig.server([sys.executable, "-S", CHANGING, path])
         server.tools_path = path
         server.handshake()
         return server
@@ -61,7 +62,7 @@ class Node:
     def set_policy(self, policy):
         before = len(self.rig.events("reload"))
         replace(self.policy_path, json.dumps({"version": 1, **policy}))
-        self.process.send_signal(1)
+        self.process.send_signal(signal.SIGHUP)
         wait_for(lambda: len(self.rig.events("reload")) > before, "the reload")
         assert self.rig.events("reload")[-1]["kind"] == "ok"
 

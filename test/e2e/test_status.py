@@ -2,7 +2,9 @@
 
 import json
 import os
+import signal
 import socket
+from contextlib import suppress
 
 import pytest
 
@@ -106,7 +108,7 @@ def test_drift_is_in_the_way_only_where_it_is_refused(rig, on_drift):
 
 def test_gaps_and_a_restarted_engine_are_in_the_way(rig):
     node = Node(rig, policy={"servers": [{"name": "web", "match": {"exe": "*gnutls"}}]})
-    os.kill(rig.pid_of("callgate-engine"), 9)
+    os.kill(rig.pid_of("callgate-engine"), signal.SIGKILL)
     wait_for(lambda: rig.events("gap"), "the next engine")
     server = HttpServer(rig, C_GNUTLS, run=None, tls=True)
     server.connect().close()
@@ -152,10 +154,8 @@ def ask(path, request, uid):
             client.connect(str(path))
         finally:
             os.seteuid(0)
-        try:
+        with suppress(BrokenPipeError):
             client.send(request)
-        except BrokenPipeError:
-            pass
         return client.recv(1 << 17)
 
 

@@ -14,6 +14,7 @@ int command_explain(int argc, char **argv);
 int command_learn(int argc, char **argv);
 int command_mode(int argc, char **argv);
 int command_status(int argc, char **argv);
+int command_top(int argc, char **argv);
 int command_pin(int argc, char **argv);
 int command_presets(int argc, char **argv);
 int command_check(int argc, char **argv);

@@ -17,6 +17,7 @@ static const struct command {
     { "audit", command_audit, "grade the tools of one server, or of a fleet" },
     { "doctor", command_doctor, "say whether this node can enforce, and prove it" },
     { "status", command_status, "show what is gated, and what is not covered" },
+    { "top", command_top, "watch calls, refusals and hold times as they happen" },
     { "explain", command_explain, "show the rules for a tool, and where each comes from" },
     { "presets", command_presets, "list the built-in policies, or print one" },
     { "learn", command_learn, "draft a policy from records" },
