@@ -31,11 +31,11 @@ class Terminal:
         self.resize(lines, columns)
         self.settings = termios.tcgetattr(self.slave)
         self.output = b""
-        script = 'ulimit -c 0; trap : INT; "$@"; while echo "status $?" && read -r _; do fg; done'
+        script = 'ulimit -c 0; trap : INT; "$@"; echo status $?; read line; fg; echo status $?'
         command = [CALLGATE, "top", "--state", node.state, "--interval", "100ms", *options]
         known = node.rig.pids("callgate")
         self.shell = node.rig.spawn(
-            ["setsid", "--wait", "--ctty", "bash", "-mc", script, "-", *command],
+            ["setsid", "--wait", "--ctty", "dash", "-mc", script, "-", *command],
             env={**os.environ, "TERM": "xterm"},
             **dict.fromkeys(("stdin", "stdout", "stderr"), self.slave),
         )
