@@ -73,7 +73,9 @@ def make_certificate(rig):
 class HttpServer:
     """Runs under `callgate run` with the options in `run`, or by itself if that is None."""
 
-    def __init__(self, rig, command, *, run=(), tls=False, http2=False, unix=False, env=None):
+    def __init__(
+        self, rig, command, *, run=(), tls=False, http2=False, unix=False, env=None, cgroup=None
+    ):
         if GUEST and command in (PYTHON, TYPESCRIPT_2):
             pytest.skip("its runtime starts too slowly under emulation")
         if command is TYPESCRIPT_2:
@@ -95,7 +97,7 @@ class HttpServer:
         with output.open("w") as stdout, self.stderr_path.open("w") as stderr:
             self.process = rig.spawn(
                 [*launcher, *command, *arguments, self.effects_path],
-                rig.scope,
+                cgroup or rig.scope,
                 env=env,
                 stdout=stdout,
                 stderr=stderr,

@@ -5,6 +5,8 @@
 #include "engine/choice.h"
 #include "workload/party.h"
 
+static const struct placement nowhere;
+
 static struct policy *policy_of(const char *yaml)
 {
     AUTO(buf_free) struct buf log = { 0 };
@@ -45,10 +47,10 @@ static void a_named_server_is_held_only_if_its_entry_may_enforce(UNUSED void **s
 
     assert_int_equal(choose_first_plan(policy, &quiet), PLAN_WATCH);
     assert_int_equal(choose_first_plan(policy, &shell), PLAN_HOLD);
-    assert_string_equal(policy_server_name(choose_entry(policy, &loud, &shell)), "loud");
-    assert_true(policy_server_enforces(choose_entry(policy, &shell, &shell)));
-    assert_false(policy_server_enforces(choose_entry(policy, &shell, NULL)));
-    assert_true(choice_is_unmatched(policy, choose_entry(policy, &shell, NULL)));
+    assert_string_equal(policy_server_name(choose(policy, &loud, &shell, &nowhere).entry), "loud");
+    assert_true(policy_server_enforces(choose(policy, &shell, &shell, &nowhere).entry));
+    assert_false(policy_server_enforces(choose(policy, &shell, NULL, &nowhere).entry));
+    assert_true(choice_is_unmatched(policy, choose(policy, &shell, NULL, &nowhere).entry));
 }
 
 static void a_rewrite_is_handed_out_read_by_read(UNUSED void **state)

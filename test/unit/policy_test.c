@@ -119,7 +119,7 @@ static void errors_name_the_line_and_the_mend(UNUSED void **state)
         { ENTRY "  match: {exe: node}", "try \"*/node\"" },
         { ENTRY "  match: {uid: root}", "a whole number" },
         { ENTRY "  match: {cmd_line: x}", "the nearest is 'cmdline'" },
-        { ENTRY "  match: {image: x}", "'image' is not supported" },
+        { ENTRY "  match: {owner: x}", "an owner is KIND/NAME" },
         { ENTRY "  tools:", "'tools' takes a mapping, but has nothing" },
         { ENTRY "  tools:\n    *: allow", "quote a glob" },
         { ENTRY "  tools:\n    *_file: allow", "quote a glob" },

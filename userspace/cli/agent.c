@@ -3,6 +3,7 @@
 #include <sys/wait.h>
 
 #include "base/log.h"
+#include "cli/agent_kubernetes.h"
 #include "cli/commands.h"
 #include "cli/gate.h"
 
@@ -16,6 +17,7 @@ enum {
 
 static const struct option rows[] = {
     COMMON_OPTION_ROWS,
+    KUBERNETES_OPTION_ROWS,
     { "listen", required_argument, NULL, OPTION_LISTEN },
     ACCESS_OPTION_ROWS,
     { "metrics-names", required_argument, NULL, OPTION_METRICS_NAMES },
@@ -34,6 +36,7 @@ static const char help[] =
     "  --pid N         this process, gated from its next byte, and its descendants\n"
     "  --cgroup DIR    the processes in this cgroup (v2) and below it\n"
     "  --all           every process\n\n"
+    KUBERNETES_OPTIONS_HELP
     "Options:\n"
     LISTEN_OPTION_HELP
     METRICS_NAMES_OPTION_HELP
@@ -64,6 +67,7 @@ int command_agent(int argc, char **argv)
     struct common_options common = {
         .policy = { .default_mode = MODE_AUDIT, .allow_unknown_contracts = true },
     };
+    struct kubernetes_flags kubernetes = { 0 };
     AUTO(freep) pid_t *pids = calloc(argc, sizeof(*pids));
     AUTO(freep) const char **cgroups = calloc(argc, sizeof(*cgroups));
     struct supervisor_options options = { .pids = pids, .cgroups = cgroups, .on_ready = say_ready };
@@ -80,6 +84,9 @@ int command_agent(int argc, char **argv)
             cgroups[options.cgroup_count++] = optarg;
         } else if (option == OPTION_ALL) {
             options.all = true;
+        } else if (is_kubernetes_option(option)) {
+            if (kubernetes_take_option(&kubernetes, option) < 0)
+                return EXIT_USAGE;
         } else if (option == OPTION_HELP) {
             fputs(help, stdout);
             return EXIT_SUCCESS;
@@ -93,6 +100,8 @@ int command_agent(int argc, char **argv)
                          argv[optind]);
     if (!options.pid_count && !options.cgroup_count && !options.all)
         return log_error(EXIT_USAGE, "agent: no scope; give --pid N, --cgroup DIR or --all");
+    if (kubernetes_apply(&kubernetes, &options) < 0)
+        return EXIT_USAGE;
 
     int status = gate_run(&common, STDOUT_FILENO, &options);
     return WEXITSTATUS(status);

@@ -3,7 +3,6 @@
 #include <errno.h>
 
 #include "base/clock.h"
-#include "engine/choice.h"
 
 #define EARLY_DECISIONS 64
 
@@ -13,25 +12,45 @@ struct early_decision {
     struct decision_report report;
 };
 
-static void choose(struct channel *channel)
+static void choose_entry(struct channel *channel)
 {
-    channel->entry = choose_entry(channel->feed.engine->setup.policy,
-                                  channel->identified ? &channel->reader : NULL,
-                                  channel->named ? &channel->named->root : NULL);
+    channel->entry = tenancy_choose(&channel->tenancy, channel->feed.engine,
+                                    channel->identified ? &channel->reader : NULL, channel->named);
+}
+
+static bool is_spared(const struct channel *channel)
+{
+    return channel->tenancy.choice.spared;
 }
 
 static bool judge_read(struct feed *feed, struct piece *piece, enum patience patience)
 {
-    if (piece->event.kind != EVENT_OFFERED)
-        return inbound_judge((struct channel *)feed, piece, patience);
-    stdout_results_take_offer((struct channel *)feed, piece);
+    struct channel *channel = (struct channel *)feed;
+
+    if (piece->event.kind == EVENT_OFFERED) {
+        stdout_results_take_offer(channel, piece);
+        return true;
+    }
+    if (!piece->started && !piece->unplaced)
+        channel_note_reader(channel, (pid_t)piece->event.pid, piece_is_held(piece));
+    if (!piece->started && tenancy_delays(&channel->tenancy, feed, piece, patience))
+        return false;
+    if (piece->started || !is_spared(channel))
+        return inbound_judge(channel, piece, patience);
+    inbound_reset(channel);
+    channel_note_traffic(channel, piece->bytes.len);
     return true;
 }
 
 static void take_write(struct feed *feed, const struct event *event, struct text bytes)
 {
-    stdout_results_take_write((struct channel *)feed, event, bytes);
-    outbound_take_chunk((struct channel *)feed, event, bytes);
+    struct channel *channel = (struct channel *)feed;
+
+    stdout_results_take_write(channel, event, bytes);
+    if (is_spared(channel))
+        outbound_reset(channel);
+    else
+        outbound_take_chunk(channel, event, bytes);
 }
 
 static void note_loss(struct feed *feed)
@@ -59,11 +78,12 @@ struct channel *channel_find_or_add(struct engine *engine, uint32_t id)
     if (!channel)
         return NULL;
     channel->feed = (struct feed){ .kind = &stdio, .engine = engine, .id = id, .stream = id };
+    channel->session.placement = &channel->tenancy.placement;
     flights_init(&channel->flights, engine, describe);
     for (size_t i = 0; i < engine->setup.named_count; i++)
         if (engine->setup.named[i].id == id)
             channel->named = &engine->setup.named[i];
-    choose(channel);
+    choose_entry(channel);
     if (judge_begin_session(engine->judge, &channel->session) < 0 ||
         table_put(&engine->channels, TABLE_KEY(id), channel) < 0) {
         channel_free(channel);
@@ -95,6 +115,7 @@ struct report_source channel_source(const struct channel *channel)
         .caller = unless_empty(channel->caller),
         .exe = unless_empty(channel->reader.exe),
         .pid = channel->feed.pid,
+        .placement = placement_if_any(&channel->tenancy.placement),
     };
 }
 
@@ -107,6 +128,8 @@ static void report_event(struct channel *channel, struct event_report report)
 void channel_report_gap(struct channel *channel, const char *kind, const char *reason,
                         uint64_t count)
 {
+    if (is_spared(channel))
+        return;
     standing_note_gap(&channel->standing, kind);
     report_event(channel, (struct event_report){
                               .event = "gap", .kind = kind, .reason = reason, .count = count });
@@ -119,11 +142,9 @@ bool channel_is_gated(const struct channel *channel)
 
 void channel_send_plan(struct channel *channel)
 {
-    enum plan plan = PLAN_WATCH;
+    enum plan plan = tenancy_plan(&channel->tenancy, channel_is_gated(channel));
 
     channel->results.holding &= policy_server_holds_results(channel->entry);
-    if (policy_server_enforces(channel->entry))
-        plan = channel_is_gated(channel) ? PLAN_HOLD : PLAN_HOLD_AFTER_ANSWER;
     link_plan(&channel->feed.engine->setup.link, channel->feed.id, plan, channel->proven,
               channel->results.holding);
 }
@@ -139,11 +160,11 @@ void channel_note_policy(struct channel *channel)
     bool enforced = policy_server_enforces(channel->entry);
     const char *name = policy_server_name(channel->entry);
 
-    choose(channel);
+    choose_entry(channel);
     if (!channel->identified)
         return;
     channel_send_plan(channel);
-    if (!channel->proven)
+    if (!channel->proven || is_spared(channel))
         return;
     if (enforced != policy_server_enforces(channel->entry) ||
         strcmp(name, policy_server_name(channel->entry)) != 0)
@@ -201,14 +222,15 @@ static void identify(struct channel *channel)
     channel->reader = found.reader;
     *party = named ? named->party : found.party;
     party_name_workload(party, &channel->reader);
+    tenancy_settle(&channel->tenancy, channel->feed.engine, &found.placement);
     if (party->caller.pid)
         snprintf(channel->caller, sizeof(channel->caller), "%s[%d]", party->caller.name,
                  party->caller.pid);
 
     bool first = !channel->identified;
     channel->identified = true;
-    choose(channel);
-    if ((first && restore(channel)) || named)
+    choose_entry(channel);
+    if ((first && !is_spared(channel) && restore(channel)) || named)
         channel_note_proof(channel);
     else
         channel_send_plan(channel);
@@ -217,7 +239,7 @@ static void identify(struct channel *channel)
 void channel_note_reader(struct channel *channel, pid_t pid, bool held)
 {
     /* Held though we asked for less: it has run another program, or woken from a dismissal. */
-    bool surprise = held && !(policy_server_enforces(channel->entry) && channel_is_gated(channel));
+    bool surprise = held && tenancy_plan(&channel->tenancy, channel_is_gated(channel)) != PLAN_HOLD;
     bool changed = pid != channel->feed.pid;
 
     channel->feed.pid = pid;
@@ -287,4 +309,6 @@ void channel_report_decision(struct channel *channel, const struct decision *dec
                               (struct flight_path){ 0 }, read_ns);
     else
         keep_until_proof(channel, &report);
+    if (channel->proven && tenancy_is_gap(&channel->tenancy, decision))
+        channel_report_gap(channel, TENANCY_GAP, TENANCY_GAP_REASON, 1);
 }

@@ -9,6 +9,7 @@
 #include "engine/outbound.h"
 #include "engine/standing.h"
 #include "engine/stdout_results.h"
+#include "engine/tenancy.h"
 
 struct channel {
     struct feed feed;
@@ -16,6 +17,7 @@ struct channel {
     const struct policy_server *entry;
     struct session session;
     struct identity reader;
+    struct tenancy tenancy;
     struct standing standing;
     struct flights flights;
     char caller[32];
@@ -44,7 +46,7 @@ void channel_note_proof(struct channel *channel);
 
 void channel_send_plan(struct channel *channel);
 
-/* The engine has a new policy. */
+/* The engine has a new policy, or knows more of its pod. */
 void channel_note_policy(struct channel *channel);
 
 /* Whether a verdict on a held read may be enforced, if it is on an MCP request. */

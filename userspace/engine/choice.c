@@ -1,15 +1,51 @@
 #include "engine/choice.h"
 
-const struct policy_server *choose_entry(const struct policy *policy, const struct identity *reader,
-                                         const struct identity *root)
+static enum match match_of(const struct policy_server *entry, const struct identity *process,
+                           const struct placement *placement)
 {
-    for (size_t i = 0; i < policy_server_count(policy); i++) {
+    return process ? policy_server_match(entry, process, placement) : MATCH_NO;
+}
+
+static void note_candidate(struct choice *choice, const struct policy_server *entry)
+{
+    if (!policy_server_enforces(entry))
+        return;
+    choice->may_enforce = true;
+    choice->may_name_program |= entry_names_program(entry);
+}
+
+static void note_doubt(struct choice *choice, const struct policy_server *entry, bool may_be_lifted)
+{
+    bool fails_closed = policy_server_fails_closed(entry);
+
+    if (!choice->doubted || (fails_closed && !choice_bars_calls(choice)))
+        choice->doubted = entry;
+    if (may_be_lifted || fails_closed)
+        note_candidate(choice, entry);
+}
+
+struct choice choose(const struct policy *policy, const struct identity *reader,
+                     const struct identity *root, const struct placement *placement)
+{
+    struct choice choice = { .entry = policy_fallback(policy, root != NULL),
+                             .spared = placement->spared && !root };
+    enum match selected =
+        (placement->unknown & UNKNOWN_SELECTION) && !root ? MATCH_UNKNOWN : MATCH_YES;
+
+    for (size_t i = 0; !choice.spared && i < policy_server_count(policy); i++) {
         const struct policy_server *entry = policy_server_at(policy, i);
-        if ((reader && policy_server_matches(entry, reader)) ||
-            (root && policy_server_matches(entry, root)))
-            return entry;
+        enum match match =
+            match_either(match_of(entry, reader, placement), match_of(entry, root, placement));
+
+        if (match_both(match, selected) == MATCH_YES)
+            choice.entry = entry;
+        else if (match != MATCH_NO)
+            note_doubt(&choice, entry, placement->awaited);
+        if (match == MATCH_YES)
+            break;
     }
-    return policy_fallback(policy, root != NULL);
+    note_candidate(&choice, choice.entry);
+    return choice;
 }
 
 bool choice_is_unmatched(const struct policy *policy, const struct policy_server *entry)

@@ -8,9 +8,20 @@
 
 static bool judge_piece(struct feed *feed, struct piece *piece, enum patience patience)
 {
-    if (piece->event.kind != EVENT_OFFERED)
+    struct connection *connection = (struct connection *)feed;
+    struct program *program = &connection->host->program;
+
+    if (piece->event.kind == EVENT_OFFERED) {
+        responses_take_offer(connection, piece);
+        return true;
+    }
+    if (!piece->started && tenancy_delays(&program->tenancy, feed, piece, patience))
+        return false;
+    if (piece->started || !program_is_spared(program))
         return intake_judge(feed, piece, patience);
-    responses_take_offer((struct connection *)feed, piece);
+    if (connection->course == COURSE_FOLLOWING)
+        connection_set_course(connection, COURSE_SEEKING);
+    host_note_traffic(connection->host, piece->bytes.len, piece_is_held(piece));
     return true;
 }
 

@@ -29,6 +29,7 @@ struct engine {
     struct airspace airspace;
     struct roster roster;
     struct errands errands;
+    uint64_t atlas_generation; /* that the servers have followed */
     size_t buffered;
     size_t http_memory;    /* apart from that, so that the network cannot starve stdio */
     uint64_t next_room_ns; /* see budget.c */

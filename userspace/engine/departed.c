@@ -115,8 +115,7 @@ static void take_identity(struct departure *departure, const struct roster_serve
     if (server->process)
         departure->process = *server->process;
     departure->placed = source->placement != NULL;
-    if (source->placement)
-        departure->placement = *source->placement;
+    departure->placement = source->placement ? *source->placement : (struct placement){ 0 };
     departure->transport = source->transport;
     departure->pid = source->pid;
     departure->tls = server->tls;
@@ -200,8 +199,9 @@ void departed_note_reload(struct departed *departed, const struct policy *policy
     departed->by_workload = (struct table){ 0 };
     TABLE_EACH(entry, &before) {
         struct departure *departure = entry->value;
-        departure->entry = choose_entry(policy, departure->identified ? &departure->process : NULL,
-                                        departure->root);
+        departure->entry = choose(policy, departure->identified ? &departure->process : NULL,
+                                  departure->root, &departure->placement)
+                               .entry;
         departure->reviewed_before = true;
         standing_note_reload(&departure->standing, kind);
         file_again(departed, departure);

@@ -164,6 +164,7 @@ static void tick(struct engine *engine, uint64_t now_ns)
         free_if_closed(entry->value);
     }
     connections_tick(engine, now_ns);
+    tenancies_catch_up(engine);
     hosts_tick(engine, now_ns);
     flights_tick(engine, now_ns);
     roster_tick(engine);

@@ -22,6 +22,7 @@ struct engine_setup {
     struct reporter *reporter; /* not started */
     const struct named_stream *named;
     size_t named_count;
+    const struct atlas *atlas; /* NULL without --kubernetes */
     struct board *board;
     struct link link;
     int ring_fd;

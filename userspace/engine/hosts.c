@@ -2,6 +2,7 @@
 
 #include "engine/connection.h"
 #include "engine/gaps.h"
+#include "workload/atlas.h"
 
 static struct flights_owner describe(const struct flights *flights)
 {
@@ -52,11 +53,9 @@ static bool is_gated(const struct host *host)
 
 static void send_plan(struct host *host)
 {
-    enum plan plan = PLAN_WATCH;
+    enum plan plan = tenancy_plan(&host->program.tenancy, is_gated(host));
 
     host->dismissed = false;
-    if (policy_server_enforces(host->program.entry))
-        plan = is_gated(host) ? PLAN_HOLD : PLAN_HOLD_AFTER_ANSWER;
     link_plan(&host->engine->setup.link, host->id, plan, false,
               policy_server_holds_results(host->program.entry));
 }
@@ -108,7 +107,7 @@ struct listener *host_listener(struct host *host, const struct opening *opening)
     /* A server that forks for each connection keeps its contracts through the parent. */
     if (opening->acceptor)
         join(find_or_add(host->engine, opening->acceptor), listener);
-    if (is_new && host->listener_count == 1)
+    if (is_new && host->listener_count == 1 && !program_is_spared(&host->program))
         listener_restore(listener, host->id);
     if (listener->proven)
         host_note_proof(host);
@@ -117,14 +116,16 @@ struct listener *host_listener(struct host *host, const struct opening *opening)
 
 void host_note_traffic(struct host *host, size_t len, bool held)
 {
-    if (held && !policy_server_enforces(host->program.entry))
+    bool may_enforce = host->program.tenancy.choice.may_enforce;
+
+    if (held && !may_enforce)
         send_plan(host);
     if (is_gated(host)) {
         flights_note_server(&host->flights, host->id, host->program.process.pid);
         return;
     }
     /* Otherwise health checks, or a client, could take a server away from the gate. */
-    if (policy_server_enforces(host->program.entry))
+    if (may_enforce)
         return;
     host->unproven_bytes += len;
     if (host->unproven_bytes > UNPROVEN_BYTES) {
@@ -144,7 +145,7 @@ void host_note_proof(struct host *host)
 
 static void report_uncovered(struct host *host, const struct gap *gap)
 {
-    if (!gap || !is_gated(host))
+    if (!gap || !is_gated(host) || program_is_spared(&host->program))
         return;
     standing_note_gap(&host->standing, gap->kind);
     engine_report_event(host->engine, &(struct event_report){
@@ -199,4 +200,22 @@ void hosts_note_policy(struct engine *engine)
     }
     TABLE_EACH(entry, &engine->listeners)
         listener_note_policy(entry->value);
+}
+
+void hosts_note_pods(struct engine *engine)
+{
+    const struct atlas *atlas = engine->setup.atlas;
+
+    TABLE_EACH(entry, &engine->hosts) {
+        struct host *host = entry->value;
+        if (host->identified && atlas_complete(atlas, &host->program.tenancy.placement)) {
+            program_choose(&host->program, engine);
+            send_plan(host);
+        }
+    }
+    TABLE_EACH(entry, &engine->listeners) {
+        struct listener *listener = entry->value;
+        if (atlas_complete(atlas, &listener->program.tenancy.placement))
+            listener_note_policy(listener);
+    }
 }

@@ -41,3 +41,6 @@ void hosts_tick(struct engine *engine, uint64_t now_ns);
 
 /* The engine has a new policy. */
 void hosts_note_policy(struct engine *engine);
+
+/* The atlas has changed. */
+void hosts_note_pods(struct engine *engine);

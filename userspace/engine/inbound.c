@@ -61,6 +61,7 @@ static const struct ruling *ask_judge(struct channel *channel, const struct piec
         .released = inbound->released,
         .not_held = !piece_is_held(piece) || !channel_is_gated(channel),
         .unproven = !channel->proven,
+        .unplaced = choice_bars_calls(&channel->tenancy.choice),
         .fault = stdout_results_forbid_calls(channel) ? wire_fault(WIRE_UNMASKED) : NULL,
         .hurried = piece_is_late(piece, now.monotonic_ns),
     };
@@ -345,7 +346,7 @@ static bool judge_piece(struct channel *channel, struct piece *piece, enum patie
 static bool awaits_overtaken_write(struct channel *channel, struct piece *piece)
 {
     if (piece->started || !(piece->event.flags & EVENT_OVERTAKING) ||
-        channel->feed.reads.writes != piece->writes_before)
+        channel->feed.reads.writes > piece->writes_before)
         return false;
     if (!session_awaits_output(&channel->session) &&
         (channel_is_gated(channel) || !piece_is_held(piece)))
@@ -366,7 +367,6 @@ bool inbound_judge(struct channel *channel, struct piece *piece, enum patience p
             reads->losses = piece->event.losses;
             inbound_reset(channel);
         }
-        channel_note_reader(channel, (pid_t)piece->event.pid, piece_is_held(piece));
     }
     if (!piece->started && !stdout_results_prepare(channel, piece, patience != PATIENCE_NONE))
         return false;

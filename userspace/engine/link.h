@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "bpf/gate.h"
 #include "workload/party.h"
+#include "workload/placement.h"
 
 #define LINK_PAYLOAD_BYTES (96 * MIB)
 #define LINK_PEEK_BYTES MIB
@@ -72,6 +73,7 @@ int link_probe_writes(struct link *link, uint32_t stream, pid_t pid);
 struct introduction {
     struct identity reader;
     struct party party;
+    struct placement placement; /* as far as its cgroup tells */
 };
 
 int link_identify(struct link *link, uint32_t stream, pid_t pid, struct introduction *ret);

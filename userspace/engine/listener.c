@@ -29,6 +29,7 @@ struct listener *listener_take(struct engine *engine, const struct program *prog
     const struct listener_key key = {
         .place = opening->family == SOCKET_UNKNOWN ? opening->host : opening->place,
         .workload = table_hash(text_of(program->workload)),
+        .container = table_hash(text_of(program->tenancy.placement.container_id)),
         .port = opening->local_port,
     };
     struct listener *listener = table_get(&engine->listeners, TABLE_KEY(key));
@@ -83,7 +84,7 @@ void listener_note_policy(struct listener *listener)
     const char *name = policy_server_name(program->entry);
 
     program_choose(program, listener->engine);
-    if (!listener->proven)
+    if (!listener->proven || program_is_spared(program))
         return;
     if (enforced != policy_server_enforces(program->entry) ||
         strcmp(name, policy_server_name(program->entry)) != 0)

@@ -9,6 +9,7 @@
 struct listener_key {
     uint64_t place;
     uint64_t workload;
+    uint64_t container;
     uint64_t port;
 };
 

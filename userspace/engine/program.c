@@ -1,7 +1,5 @@
 #include "engine/program.h"
 
-#include "engine/choice.h"
-
 void program_identify(struct program *program, struct engine *engine, uint32_t host, pid_t pid,
                       pid_t root_pid)
 {
@@ -12,19 +10,20 @@ void program_identify(struct program *program, struct engine *engine, uint32_t h
             program->named = &engine->setup.named[i];
     /* A process that was not held may be gone; entries that ask nothing of it still match. */
     if (link_identify(&engine->setup.link, host, pid, &found) < 0)
-        found.reader =
-            program->named ? program->named->root : (struct identity){ .uid = (uid_t)-1 };
+        found = (struct introduction){ .reader = program->named
+                                                     ? program->named->root
+                                                     : (struct identity){ .uid = (uid_t)-1 } };
     program->process = found.reader;
     program->process.pid = pid;
     party_name_workload(&found.party, &program->process);
     memcpy(program->workload, found.party.workload, sizeof(program->workload));
+    tenancy_settle(&program->tenancy, engine, &found.placement);
     program_choose(program, engine);
 }
 
 void program_choose(struct program *program, const struct engine *engine)
 {
-    program->entry = choose_entry(engine->setup.policy, &program->process,
-                                  program->named ? &program->named->root : NULL);
+    program->entry = tenancy_choose(&program->tenancy, engine, &program->process, program->named);
 }
 
 bool program_is_named(const struct program *program)
@@ -40,5 +39,6 @@ struct report_source program_source(const struct program *program)
         .workload = unless_empty(program->workload),
         .exe = unless_empty(program->process.exe),
         .pid = program->process.pid,
+        .placement = placement_if_any(&program->tenancy.placement),
     };
 }

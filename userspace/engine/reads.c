@@ -74,7 +74,7 @@ static struct piece **find_awaited_write(struct reads *reads)
 
     while (*link && (*link)->event.kind != EVENT_WROTE)
         link = &(*link)->next;
-    return *link && !reads->first->started ? link : NULL;
+    return *link && !reads->first->started && !reads->first->unplaced ? link : NULL;
 }
 
 void reads_retry(struct feed *feed, bool hurry)
@@ -158,7 +158,7 @@ void reads_take_chunk(struct feed *feed, const struct event *event, struct text 
         struct piece piece = { .event = *event,
                                .bytes = bytes,
                                .was_held = event->flags & EVENT_HELD,
-                               .writes_before = reads->writes };
+                               .writes_before = reads->writes_seen };
         /* The usual read is judged where it lies in the ring. */
         if (event->len == event->total_len && !reads->first &&
             try_piece(feed, &piece, false, !reads->arriving))
@@ -178,9 +178,10 @@ void reads_take_write(struct feed *feed, const struct event *event, struct text 
 {
     const struct piece *first = feed->reads.first;
     /* A server that is not held answers requests that we have yet to judge. */
-    struct piece *piece =
-        first && first->started && !first->was_held ? malloc(sizeof(*piece)) : NULL;
+    bool must_queue = first && (first->unplaced || (first->started && !first->was_held));
+    struct piece *piece = must_queue ? malloc(sizeof(*piece)) : NULL;
 
+    feed->reads.writes_seen += event->offset + event->len == event->total_len;
     if (piece) {
         *piece = (struct piece){ .event = *event };
         if (engine_keep(feed->engine, &piece->storage, bytes, GATE_CHUNK_BYTES)) {

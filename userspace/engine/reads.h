@@ -19,6 +19,7 @@ struct piece {
     uint64_t retry_ns;
 
     /* How far judging has got. */
+    bool unplaced; /* it waits to be told whose it is; see tenancy.h */
     bool started;
     size_t framed;
     bool is_plain; /* on a connection: nothing but its requests can keep it held */
@@ -58,7 +59,8 @@ struct reads {
     struct piece *first, *last;
     size_t queued;
     uint32_t losses;
-    uint64_t writes; /* that have been delivered whole */
+    uint64_t writes;      /* that have been delivered whole */
+    uint64_t writes_seen; /* and those that are queued */
 };
 
 void reads_take_chunk(struct feed *feed, const struct event *event, struct text bytes);

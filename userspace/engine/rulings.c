@@ -20,6 +20,8 @@ void rulings_report(struct request *request, const struct decision *decision, ui
     flights_note_decision(&connection->host->flights, decision,
                           engine_report_decision(connection->feed.engine, &report),
                           (struct flight_path){ request->visit, request }, since_ns);
+    if (tenancy_is_gap(&connection->host->program.tenancy, decision))
+        listener_report_gap(connection->listener, TENANCY_GAP, TENANCY_GAP_REASON, false);
 }
 
 static void report(struct request *request, const struct piece *piece, const struct ruling *ruling,
@@ -48,6 +50,7 @@ static const struct ruling *ask_judge(struct request *request, const struct piec
         .released = !body->encoded && released > body->start ? released - body->start : 0,
         .not_held = !piece_is_held(piece),
         .unproven = request->body_len && !(request->addressed && connection_is_gated(connection)),
+        .unplaced = choice_bars_calls(&connection->host->program.tenancy.choice),
         .http = &request->context,
         .room = body->encoded && request->value_end > GZIP_OVERHEAD
                     ? request->value_end - GZIP_OVERHEAD

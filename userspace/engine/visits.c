@@ -83,6 +83,7 @@ static struct visit *create(struct listener *listener)
     visit->listener = listener;
     visit->users = 1;
     visit->session.over_http = true;
+    visit->session.placement = &listener->program.tenancy.placement;
     visit->session.party.caller.uid = (uid_t)-1;
     memcpy(visit->session.party.workload, listener->program.workload,
            sizeof(listener->program.workload));

@@ -10,9 +10,10 @@ const char *const gap_stage_names[GAP_STAGES] = {
 };
 
 const char *const unjudged_gap_kinds[] = {
-    "read.lost",    "read.unheld",   "read.escaped",
-    "hold.expired", "hold.orphaned", "stream.before_first_answer",
-    NULL,
+    "read.lost",        "read.unheld",
+    "read.escaped",     "hold.expired",
+    "hold.orphaned",    "stream.before_first_answer",
+    "identity.unknown", NULL,
 };
 
 /* The first that a kind starts with. */
@@ -24,6 +25,8 @@ static const struct {
     { "connection.", GAP_COVERAGE },
     { "stream.", GAP_COVERAGE },
     { "scope.", GAP_COVERAGE },
+    { "identity.", GAP_COVERAGE },
+    { "pods.", GAP_COVERAGE },
     { "result.", GAP_COVERAGE },
     { "effect.unenforced", GAP_COVERAGE },
     { "effect.landlock", GAP_COVERAGE },

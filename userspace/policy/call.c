@@ -89,6 +89,12 @@ void call_check(struct call_checker *checker, struct call *call)
                         .rule = "policy.lockdown",
                         .reason = TEXT("the operator has suspended all calls"),
                         .mend = TEXT("Stop, and tell the user; no call will pass for now.") });
+    else if (call->unplaced)
+        call_refuse(call, &(struct objection){
+                              .rule = "identity.unknown",
+                              .reason = TEXT("this server's pod or container is not known, and "
+                                             "on_failure is closed"),
+                              .mend = TEXT("Try again shortly; if it lasts, tell the operator.") });
     else if (permission->value == PERMISSION_DENY)
         refuse_by_permission(call);
     each_guard(call, check_guard, STAGE_CALLER);
@@ -116,7 +122,7 @@ bool call_is_violation(const struct call *call)
                                              "rate.exceeded",     "service.unavailable",
                                              "path.unresolved",   "policy.affinity",
                                              "caller.unverified", "http.origin",
-                                             "http.host" };
+                                             "http.host",         "identity.unknown" };
 
     if (call->finding.verdict != VERDICT_DENY || call->finding.too_late_to_strip)
         return false;

@@ -284,6 +284,16 @@ static void add_members(struct explainer *explainer, const struct tree *mapping,
     }
 }
 
+static void add_selectors(struct explainer *explainer)
+{
+    const struct policy_server *server = explainer->call.server;
+
+    explainer->heading = "  for servers that have all of:";
+    add_members(explainer, server->match.source, NULL);
+    explainer->heading = "  but not for those that have all of:";
+    add_members(explainer, server->exclude.source, NULL);
+}
+
 static void add_http(struct explainer *explainer)
 {
     const struct call *call = &explainer->call;
@@ -417,6 +427,7 @@ static void add_target(struct explainer *explainer, struct text name)
     add_results(explainer);
     add_effects(explainer);
     add_exceptions(explainer);
+    add_selectors(explainer);
 }
 
 int explain_target(const struct explain_request *request, struct buf *out)

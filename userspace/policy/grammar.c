@@ -23,60 +23,6 @@ static int read_on_failure(const struct field *field, void *server)
     return field_read_word(field, words, &((struct policy_server *)server)->on_failure);
 }
 
-/* Selectors */
-
-static int read_glob(const struct field *field, const char **ret)
-{
-    int r = field_expect(field, TREE_SCALAR);
-    if (r < 0)
-        return r;
-    *ret = field->value->text;
-    return field_check_glob(field, *ret);
-}
-
-static int read_cmdline(const struct field *field, void *selector)
-{
-    return read_glob(field, &((struct selector *)selector)->cmdline);
-}
-
-static int read_exe(const struct field *field, void *selector)
-{
-    const char *glob = field->value->text;
-
-    int r = read_glob(field, &((struct selector *)selector)->exe);
-    if (r < 0 || strchr("/*?", glob[0]))
-        return r;
-    return field_error(field, "'%s' can never match, since 'exe' is a whole path; try \"*/%s\"",
-                       glob, glob);
-}
-
-static int read_uid(const struct field *field, void *target)
-{
-    struct selector *selector = target;
-    uint64_t uid = 0;
-
-    int r = field_read_number(field, 0, UINT32_MAX - 1, &uid);
-    selector->has_uid = true;
-    selector->uid = (uid_t)uid;
-    return r;
-}
-
-static const struct key selector_keys[] = {
-    { "cmdline", read_cmdline }, { "exe", read_exe },         { "uid", read_uid },
-    { "image", NULL },           { "container", NULL },       { "namespace", NULL },
-    { "labels", NULL },          { "service_account", NULL }, { NULL, NULL },
-};
-
-int read_selector(const struct field *field, struct selector *selector)
-{
-    selector->line = field->line;
-    int r = field_read_mapping(field, selector_keys, selector);
-    if (r == 0 && field->value->count == 0)
-        return field_error(field, "'%s' is empty; give cmdline, exe or uid, or leave it out",
-                           field->name);
-    return r;
-}
-
 /* Servers */
 
 static int read_name(const struct field *field, void *server)

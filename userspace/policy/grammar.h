@@ -24,9 +24,6 @@ int read_server_setting(const struct field *field, void *server);
 /* Takes the struct policy. */
 int read_exceptions(const struct field *field, void *target);
 
-/* `cmdline`, `exe` and `uid`. */
-int read_selector(const struct field *field, struct selector *selector);
-
 /* `text` is a glob, `tag:NAME` or `hint:NAME`, and must outlive the selector. */
 int read_target_selector(const struct field *field, const char *text, struct target_selector *ret);
 

@@ -45,6 +45,7 @@ struct call {
     const struct json_node *arguments;
     struct moment now;
     uint64_t max_steps; /* for each validation, regular expression and walk */
+    bool unplaced;      /* as in struct judge_request */
     size_t fixed;       /* leading bytes of the message that can no longer be changed */
 
     const struct judge_host *host;

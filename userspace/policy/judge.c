@@ -158,6 +158,7 @@ static struct call call_of(struct judge *judge, size_t index, const struct targe
         .target = member->target,
         .rules = rules,
         .now = request->now,
+        .unplaced = request->unplaced,
         /* A batch must not hold up other servers for longer than one call can. */
         .max_steps =
             MAX(MIN(judge->policy->limits.steps, request->hurried ? HURRIED_STEPS : UINT64_MAX) /

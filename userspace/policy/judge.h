@@ -19,6 +19,7 @@ struct judge_request {
     bool not_held;   /* it has run already: judge it, but enforce nothing */
     bool hurried;    /* there is time for only a small part of the step budget */
     bool unproven;   /* perhaps not a server: pass whatever is not an MCP request, undecided */
+    bool unplaced;   /* we cannot tell whether `server` is its entry: refuse its calls */
 
     /* NULL on stdio. Over HTTP the server has to give the answer, so a refusal's replacement is a
      * request that it answers with an error, and there is no `reply`. A frame of length 0 stands

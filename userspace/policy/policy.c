@@ -2,7 +2,6 @@
 
 #include <errno.h>
 
-#include "base/glob.h"
 #include "base/log.h"
 #include "base/spelling.h"
 #include "policy/grammar.h"
@@ -25,22 +24,6 @@ static const struct mcp_limits default_limits = {
     .tools = 10000,
     .steps = SCHEMA_DEFAULT_STEPS,
 };
-
-static bool glob_covers(const char *wide, const char *narrow)
-{
-    if (!wide || glob_matches_everything(wide))
-        return true;
-    if (!narrow)
-        return false;
-    return strcmp(wide, narrow) == 0 ||
-           (!strpbrk(narrow, "*?\\") && glob_matches(wide, text_of(narrow)));
-}
-
-bool selector_covers(const struct selector *wide, const struct selector *narrow)
-{
-    return glob_covers(wide->cmdline, narrow->cmdline) && glob_covers(wide->exe, narrow->exe) &&
-           (!wide->has_uid || (narrow->has_uid && narrow->uid == wide->uid));
-}
 
 static int read_policy_file(struct policy *policy, const char *path)
 {
@@ -65,7 +48,8 @@ static int keep_named_entry(struct policy *policy, const struct policy_options *
     for (size_t i = 0; i < policy->server_count; i++) {
         struct policy_server *server = &policy->servers[i];
         if (text_is(spelling.wrong, server->name)) {
-            server->match = server->exclude = (struct selector){ 0 };
+            server->match = (struct selector){ .source = server->match.source };
+            server->exclude = (struct selector){ .source = server->exclude.source };
             policy->servers = server;
             policy->server_count = 1;
             return 0;
@@ -301,27 +285,28 @@ const char *policy_server_name(const struct policy_server *server)
     return server->name;
 }
 
-static bool field_matches(const char *glob, const char *field, size_t size)
-{
-    return !glob || glob_matches(glob, (struct text){ field, strnlen(field, size) });
-}
-
-bool selector_matches(const struct selector *selector, const struct identity *process)
-{
-    return (!selector->has_uid || selector->uid == process->uid) &&
-           field_matches(selector->exe, process->exe, sizeof(process->exe)) &&
-           field_matches(selector->cmdline, process->cmdline, sizeof(process->cmdline));
-}
-
 bool policy_server_has_match(const struct policy_server *server)
 {
     return server->match.line != 0;
 }
 
+enum match policy_server_match(const struct policy_server *server, const struct identity *process,
+                               const struct placement *placement)
+{
+    enum match excluded =
+        server->exclude.line ? selector_match(&server->exclude, process, placement) : MATCH_NO;
+
+    return match_both(selector_match(&server->match, process, placement), MATCH_YES - excluded);
+}
+
 bool policy_server_matches(const struct policy_server *server, const struct identity *process)
 {
-    return selector_matches(&server->match, process) &&
-           !(server->exclude.line && selector_matches(&server->exclude, process));
+    return policy_server_match(server, process, NULL) == MATCH_YES;
+}
+
+bool policy_server_needs_placement(const struct policy_server *server)
+{
+    return selector_needs_placement(&server->match) || selector_needs_placement(&server->exclude);
 }
 
 const char *policy_server_cmdline_glob(const struct policy_server *server)

@@ -6,6 +6,7 @@
 #include "mcp/bounds.h"
 #include "policy/files.h"
 #include "workload/identity.h"
+#include "workload/placement.h"
 
 enum mode {
     MODE_UNSET,
@@ -19,6 +20,22 @@ enum override {
     OVERRIDE_AUDIT,
     OVERRIDE_LOCKDOWN,
 };
+
+enum match {
+    MATCH_NO,
+    MATCH_UNKNOWN, /* it turns on a fact that we lack */
+    MATCH_YES,
+};
+
+static inline enum match match_both(enum match a, enum match b)
+{
+    return MIN(a, b);
+}
+
+static inline enum match match_either(enum match a, enum match b)
+{
+    return MAX(a, b);
+}
 
 struct policy_options {
     const char *path;               /* --policy, or NULL */
@@ -57,7 +74,14 @@ const struct policy_server *policy_fallback(const struct policy *policy, bool na
 
 const char *policy_server_name(const struct policy_server *server);
 bool policy_server_has_match(const struct policy_server *server);
+enum match policy_server_match(const struct policy_server *server, const struct identity *process,
+                               const struct placement *placement);
+
+/* Whether it matches that process wherever it may run. */
 bool policy_server_matches(const struct policy_server *server, const struct identity *process);
+
+/* Whether its `match` or `exclude` asks about a container or a pod. */
+bool policy_server_needs_placement(const struct policy_server *server);
 
 /* The globs of `match`, or NULL. In them `*` is any run of bytes, `?` any one character, and a
  * backslash makes the next byte literal. */

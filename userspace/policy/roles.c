@@ -21,7 +21,7 @@ struct role {
 
 static int read_caller(const struct field *field, void *holder)
 {
-    return read_selector(field, &((struct role_holder *)holder)->caller);
+    return read_process_selector(field, &((struct role_holder *)holder)->caller);
 }
 
 static int read_workload(const struct field *field, void *holder)
@@ -144,7 +144,7 @@ static bool is_holder(const struct role_holder *holder, const struct call *call)
     if (holder->remote.line && !remote_holder_matches(&holder->remote, call))
         return false;
     if (holder->caller.line && (call->http || party->caller.pid == 0 ||
-                                !selector_matches(&holder->caller, &party->caller)))
+                                !selector_matches_process(&holder->caller, &party->caller)))
         return false;
     return !holder->workload ||
            (party->workload[0] && glob_matches(holder->workload, text_of(party->workload)));

@@ -4,6 +4,7 @@
 #include "base/arena.h"
 #include "mcp/contract.h"
 #include "policy/policy.h"
+#include "policy/selector.h"
 #include "policy/yaml_tree.h"
 
 /* In each of these, as in `enum mode`, 0 is unset and a greater value is stricter. */
@@ -98,24 +99,10 @@ struct rule_set {
     size_t count;
 };
 
-struct string_list {
-    const char **items;
-    size_t count;
-};
-
 struct tag {
     const char *name;
     struct string_list globs;
     unsigned line;
-};
-
-/* Conditions on a process, all of which must hold. */
-struct selector {
-    unsigned line; /* 0 if the entry has no such key */
-    const char *cmdline;
-    const char *exe;
-    bool has_uid;
-    uid_t uid;
 };
 
 #define MAX_PRESETS 32
@@ -228,11 +215,6 @@ struct target_rules {
 
 void policy_target_rules(const struct policy_server *server, const struct target *target,
                          struct target_rules *ret);
-
-bool selector_matches(const struct selector *selector, const struct identity *process);
-
-/* Whether `wide` holds for every process that `narrow` holds for, as far as their text shows. */
-bool selector_covers(const struct selector *wide, const struct selector *narrow);
 
 /* Both log the cause and return a negative errno on failure. */
 int policy_read_tree(struct policy *policy, const char *path, const struct tree *root);

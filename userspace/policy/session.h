@@ -3,10 +3,12 @@
 
 #include "mcp/conversation.h"
 #include "workload/party.h"
+#include "workload/placement.h"
 
 struct session {
     struct conversation *conversation;
     struct party party;
+    const struct placement *placement; /* the server's, or NULL */
     bool over_http;
     struct awaited_results *awaited; /* see handles.h; NULL until needed */
     struct review *review;           /* see definitions.h; likewise */

@@ -45,8 +45,6 @@ static int report_unknown_key(const struct field *member, const char *parent,
     struct spelling spelling = { .wrong = text_of(member->name) };
 
     for (; keys->name; keys++) {
-        if (!keys->read)
-            continue;
         spelling_consider(&spelling, text_of(keys->name));
         add_choice(&choices, keys->name);
     }
@@ -57,17 +55,9 @@ static int report_unknown_key(const struct field *member, const char *parent,
 static int read_member(const struct field *member, const char *parent, const struct key *keys,
                        void *target)
 {
-    for (const struct key *key = keys; key->name; key++) {
-        if (strcmp(key->name, member->name) != 0)
-            continue;
-        if (!key->read)
-            return field_error(
-                member,
-                "'%s' is not supported by this version of callgate; remove it, since "
-                "it would not be enforced",
-                member->name);
-        return key->read(member, target);
-    }
+    for (const struct key *key = keys; key->name; key++)
+        if (strcmp(key->name, member->name) == 0)
+            return key->read(member, target);
     return report_unknown_key(member, parent, keys);
 }
 

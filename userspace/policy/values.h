@@ -18,7 +18,6 @@ struct field {
 /* A key that a mapping may have. Lists of them end with a NULL name. */
 struct key {
     const char *name;
-    /* NULL for a key of the policy language that this version lacks. */
     int (*read)(const struct field *field, void *target);
 };
 

@@ -43,6 +43,7 @@ struct supervisor {
     int waker_fd;
     struct child child;
     struct effects *effects;
+    struct pods *pods; /* NULL without --kubernetes */
     struct engine_process engine;
     struct exchange *exchange;
     struct reporter *reporter;

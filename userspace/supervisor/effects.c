@@ -10,8 +10,10 @@
 #include "engine/choice.h"
 #include "gate.skel.h"
 #include "supervisor/effects_state.h"
+#include "supervisor/pods.h"
 #include "supervisor/spawn.h"
 #include "supervisor/targets.h"
+#include "workload/atlas.h"
 
 #define STALE_LANDLOCK EFFECT_BIT(EFFECT_KINDS)
 
@@ -29,8 +31,9 @@ static struct confinement *find(const struct supervisor *supervisor, uint32_t id
 static const struct policy_server *confinement_entry(const struct confinement *confinement,
                                                      const struct policy *policy)
 {
-    return choose_entry(policy, &confinement->server,
-                        confinement->named ? &confinement->named->root : NULL);
+    const struct identity *root = confinement->named ? &confinement->named->root : NULL;
+
+    return choose(policy, &confinement->server, root, &confinement->placement).entry;
 }
 
 static void destroy(struct supervisor *supervisor, struct confinement *confinement)
@@ -45,7 +48,8 @@ static void destroy(struct supervisor *supervisor, struct confinement *confineme
     free(confinement);
 }
 
-static int set_server(struct confinement *confinement, const struct identity *server)
+static int set_server(const struct supervisor *supervisor, struct confinement *confinement,
+                      const struct identity *server)
 {
     AUTO(closep) int process = identity_open_process(server->pid);
     if (process < 0)
@@ -57,6 +61,7 @@ static int set_server(struct confinement *confinement, const struct identity *se
     closep(&confinement->root_fd);
     confinement->root_fd = root_fd;
     confinement->server = *server;
+    pods_locate(supervisor, server->pid, &confinement->placement);
     return 0;
 }
 
@@ -78,7 +83,7 @@ static int create(struct supervisor *supervisor, const struct identity *server,
         return -ENOMEM;
     *confinement = (struct confinement){ .id = id, .named = named, .root_fd = -1 };
     *domain_of(supervisor, id) = (struct domain){ 0 };
-    int r = set_server(confinement, server)
+    int r = set_server(supervisor, confinement, server)
                 ?: table_put(&effects->confinements, TABLE_KEY(slot), confinement);
     if (r == 0 && !members_join(&supervisor->probes, server->pid, from, id))
         r = -ESRCH;
@@ -298,6 +303,21 @@ static void fail_unenforced(struct supervisor *supervisor, const struct policy_s
         log_warning("killed process %d, whose effects are not best effort", pid);
 }
 
+void effects_follow_pods(struct supervisor *supervisor)
+{
+    const struct policy *policy = supervisor->rulebook.policy;
+
+    TABLE_EACH(item, &supervisor->effects->confinements) {
+        struct confinement *confinement = item->value;
+        const struct policy_server *before = confinement_entry(confinement, policy);
+        if (!atlas_complete(pods_atlas(supervisor), &confinement->placement))
+            continue;
+        const struct policy_server *entry = confinement_entry(confinement, policy);
+        if (entry != before && apply(supervisor, confinement))
+            fail_unenforced(supervisor, entry, confinement->server.pid);
+    }
+}
+
 int effects_named_domain(const struct supervisor *supervisor, uint32_t stream)
 {
     for (size_t i = 0; stream && i < supervisor->named_count; i++)
@@ -308,6 +328,7 @@ int effects_named_domain(const struct supervisor *supervisor, uint32_t stream)
 
 int effects_adopt(struct supervisor *supervisor, uint32_t stream_id, pid_t pid)
 {
+    struct placement placement;
     struct identity server;
     struct process process;
     struct stream stream;
@@ -317,8 +338,9 @@ int effects_adopt(struct supervisor *supervisor, uint32_t stream_id, pid_t pid)
         identity_read(pid, &server) < 0)
         return effects_named_domain(supervisor, stream_id);
     const struct named_stream *named = find_named(supervisor, (pid_t)process.root_pid);
+    pods_locate(supervisor, pid, &placement);
     const struct policy_server *entry =
-        choose_entry(supervisor->rulebook.policy, &server, named ? &named->root : NULL);
+        choose(supervisor->rulebook.policy, &server, named ? &named->root : NULL, &placement).entry;
     struct confinement *confinement = process.domain ? find(supervisor, process.domain) : NULL;
     if (confinement && is_nested(supervisor, confinement, &stream) &&
         keeps(supervisor, confinement, entry, pid))
@@ -328,7 +350,7 @@ int effects_adopt(struct supervisor *supervisor, uint32_t stream_id, pid_t pid)
         prefer_acceptor(supervisor, &server);
     /* What a named process has launched shares its domain, unless that is on pipes of its own. */
     int r = confinement && !confinement->has_server && stream.root_pid
-                ? set_server(confinement, &server)
+                ? set_server(supervisor, confinement, &server)
                 : create(supervisor, &server, named, process.domain, &confinement);
     if (r == -ESRCH || r == -ENOENT)
         return effects_named_domain(supervisor, stream_id);

@@ -21,5 +21,8 @@ int effects_check(struct supervisor *supervisor, const struct policy *policy);
 /* The rulebook has a new policy. */
 void effects_follow_policy(struct supervisor *supervisor);
 
+/* The atlas has changed. */
+void effects_follow_pods(struct supervisor *supervisor);
+
 void effects_tick(struct supervisor *supervisor);
 void effects_free(struct supervisor *supervisor);

@@ -11,6 +11,7 @@ struct confinement {
     const struct named_stream *named; /* the process that it descends from, or NULL */
     bool has_server;                  /* rather than only a named process that may start one */
     struct identity server;
+    struct placement placement;
     int root_fd; /* the server's root directory */
     struct ruleset *ruleset;
     struct cordon cordon;

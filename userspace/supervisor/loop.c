@@ -13,6 +13,7 @@
 #include "supervisor/control.h"
 #include "supervisor/effects.h"
 #include "supervisor/outbox.h"
+#include "supervisor/pods.h"
 #include "supervisor/reload.h"
 #include "supervisor/requests.h"
 #include "supervisor/resolvers.h"
@@ -144,6 +145,7 @@ static void turn(struct supervisor *supervisor, uint64_t until_ns)
         ATTACHER,
         SCRIBE,
         CONTROL,
+        PODS,
         SIGNALS
     };
     struct pollfd sources[] = {
@@ -152,6 +154,7 @@ static void turn(struct supervisor *supervisor, uint64_t until_ns)
         [ATTACHER] = { .fd = worker_fd(supervisor->attacher), .events = POLLIN },
         [SCRIBE] = { .fd = worker_fd(supervisor->scribe), .events = POLLIN },
         [CONTROL] = { .fd = control_fd(supervisor), .events = POLLIN },
+        [PODS] = { .fd = pods_fd(supervisor), .events = POLLIN },
         [SIGNALS] = { .fd = supervisor->signal_fd, .events = POLLIN },
     };
     bool had_replies = supervisor->outboxes.count > 0;
@@ -172,6 +175,8 @@ static void turn(struct supervisor *supervisor, uint64_t until_ns)
         worker_collect(supervisor->scribe);
     if (sources[CONTROL].revents)
         control_serve(supervisor);
+    if (sources[PODS].revents)
+        pods_serve(supervisor);
     if (sources[SIGNALS].revents)
         take_signals(supervisor);
     targets_flush(supervisor);
@@ -189,6 +194,7 @@ static void tick(struct supervisor *supervisor)
     probes_count_misses(&supervisor->probes);
     resolvers_tick(supervisor);
     effects_tick(supervisor);
+    pods_tick(supervisor);
     control_tick(supervisor);
     access_files_tick(supervisor);
     reload_tick(supervisor);

@@ -10,10 +10,12 @@
 #include "supervisor/held.h"
 #include "supervisor/outbox.h"
 #include "supervisor/pinfiles.h"
+#include "supervisor/pods.h"
 #include "supervisor/resolvers.h"
 #include "supervisor/spawn.h"
 #include "supervisor/store.h"
 #include "supervisor/targets.h"
+#include "workload/cgroup_path.h"
 
 #define REQUESTS_PER_TURN 64
 
@@ -32,6 +34,8 @@ static int plan(struct supervisor *supervisor, const struct link_request *reques
 {
     if (request->plan > PLAN_DISMISS)
         return -EINVAL;
+    /* The engine may have heard of a pod first, and is about to let its call go. */
+    pods_catch_up(supervisor);
     return probes_command(&supervisor->probes, COMMAND_PLAN, request->stream, request->plan,
                           request->settled != 0, request->holds_writes != 0)
                ? 0
@@ -60,6 +64,7 @@ static int identify(struct supervisor *supervisor, const struct link_request *re
         return r;
     if (!stream.root_pid && !(request->stream & ID_HOST))
         party_find_caller(&found.party, found.reader.parent_pid, stream.in.number);
+    cgroup_path_read((pid_t)request->pid, &found.placement);
     store_note_server(supervisor, request->stream, &found.reader);
     memcpy(supervisor->exchange->payload, &found, sizeof(found));
     return 0;

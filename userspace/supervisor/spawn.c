@@ -12,6 +12,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/packet.h"
+#include "supervisor/pods.h"
 
 #define START_TIMEOUT_MS 30000
 
@@ -80,6 +81,7 @@ static _Noreturn void become_engine(struct supervisor *supervisor, int link_fd, 
         .reporter = supervisor->reporter,
         .named = supervisor->named,
         .named_count = supervisor->named_count,
+        .atlas = pods_atlas(supervisor),
         .board = supervisor->probes.board,
         .link = { .fd = link_fd, .exchange = supervisor->exchange },
         .ring_fd = supervisor->probes.ring_fd,

@@ -15,6 +15,7 @@
 #include "supervisor/fitness.h"
 #include "supervisor/loop.h"
 #include "supervisor/outbox.h"
+#include "supervisor/pods.h"
 #include "supervisor/reload.h"
 #include "supervisor/resolvers.h"
 #include "supervisor/scope.h"
@@ -108,11 +109,15 @@ static int start(struct supervisor *supervisor)
     if (r == 0)
         r = prepare_engine(supervisor);
     if (r == 0)
+        r = pods_begin(supervisor);
+    if (r == 0)
         r = load(supervisor);
     if (r == 0)
         r = scope_open_streams(supervisor);
     if (r == 0)
         r = spawn_engine(supervisor);
+    if (r == 0)
+        pods_await_list(supervisor);
     if (r == 0)
         r = scope_follow_policy(supervisor, supervisor->rulebook.policy);
     if (r == 0)
@@ -145,6 +150,7 @@ static void stop(struct supervisor *supervisor)
     targets_free(supervisor);
     waker_stop(supervisor);
     resolvers_free(supervisor);
+    pods_free(supervisor);
     store_free(supervisor);
     worker_free(supervisor->attacher);
     worker_free(supervisor->scribe);

@@ -7,6 +7,12 @@
 #include "export/access.h"
 #include "export/metrics.h"
 #include "policy/policy.h"
+#include "workload/selection.h"
+
+struct kubernetes_options {
+    const char *credentials; /* the folder of `token` and `ca.crt`, or NULL for the pod's own */
+    struct selection selection;
+};
 
 struct supervisor_options {
     const struct policy_options *policy;
@@ -25,6 +31,7 @@ struct supervisor_options {
     const char *const *cgroups;
     size_t cgroup_count;
     bool all;
+    const struct kubernetes_options *kubernetes; /* or NULL */
 
     void (*on_ready)(void); /* called once calls are being watched; may be NULL */
 };

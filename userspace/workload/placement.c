@@ -11,6 +11,17 @@ void placement_format_owner(const struct placement *placement, char out[POD_OWNE
         snprintf(out, POD_OWNER_SIZE, "%s/%s", placement->owner_kind, placement->owner);
 }
 
+void placement_format_home(const struct placement *placement, char out[PLACEMENT_HOME_SIZE])
+{
+    if (placement->owner[0])
+        snprintf(out, PLACEMENT_HOME_SIZE, "%s/%s/%s", placement->namespace, placement->owner_kind,
+                 placement->owner);
+    else if (placement->pod[0])
+        snprintf(out, PLACEMENT_HOME_SIZE, "%s/Pod/%s", placement->namespace, placement->pod);
+    else /* a pod that we expect to be told of must not take the pins of all the others */
+        snprintf(out, PLACEMENT_HOME_SIZE, "%s", placement->awaited ? placement->pod_uid : "");
+}
+
 bool placement_find_label(const struct placement *placement, const char *name, struct text *ret)
 {
     size_t name_len = strlen(name);

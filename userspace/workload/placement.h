@@ -9,6 +9,7 @@
 #define POD_UID_SIZE 37
 #define POD_LABELS_SIZE 2048
 #define POD_OWNER_SIZE 286 /* "Kind/name" */
+#define PLACEMENT_HOME_SIZE (64 + POD_OWNER_SIZE)
 
 enum unknown_facts {
     UNKNOWN_POD = 1 << 0, /* its name, namespace, owner, service account and labels */
@@ -16,12 +17,6 @@ enum unknown_facts {
     UNKNOWN_IMAGE = 1 << 2,
     UNKNOWN_LABELS = 1 << 3,    /* those that did not fit */
     UNKNOWN_SELECTION = 1 << 4, /* whether the agent concerns itself with the pod */
-};
-
-enum pod_choice {
-    POD_SELECTED,
-    POD_LEFT_FOR_NOW,  /* by its labels, which can change */
-    POD_LEFT_FOR_GOOD, /* by its namespace */
 };
 
 /* What is not known is empty. All zeroes is a process outside any container. */
@@ -39,15 +34,13 @@ struct placement {
     char labels[POD_LABELS_SIZE]; /* "key=value\n" for each */
 
     uint8_t unknown;  /* a set of unknown_facts: what it has, but we have not been told */
-    uint8_t choice;   /* enum pod_choice */
+    bool spared;      /* it is outside the agent's selection */
     bool awaited;     /* its pod or its container may yet be named */
     bool found_by_id; /* so `container` and `image` are final */
-    bool rootless;    /* `user` could name the cgroup at will */
-    uid_t user;
 
-    /* For atlas_complete(). */
-    uint32_t nameplate; /* counts from 1 */
-    uint64_t generation;
+    /* What atlas_complete() last read. */
+    uint32_t slot; /* counts from 1 */
+    uint32_t edition;
 };
 
 static inline bool placement_exists(const struct placement *placement)
@@ -63,6 +56,10 @@ static inline const struct placement *placement_if_any(const struct placement *p
 
 /* Writes "Deployment/files", or nothing if there is no owner. */
 void placement_format_owner(const struct placement *placement, char out[POD_OWNER_SIZE]);
+
+/* Writes what the replicas of a pod share and other pods do not, such as "shop/Deployment/files".
+ * Outside a pod that is nothing. */
+void placement_format_home(const struct placement *placement, char out[PLACEMENT_HOME_SIZE]);
 
 /* Finds the value of a label. False if the pod has none of that name, as far as we know. */
 bool placement_find_label(const struct placement *placement, const char *name, struct text *ret);

@@ -1,0 +1,214 @@
+"""Servers in containers and pods: who they are, which entry they get, and the watch behind that."""
+
+import json
+import os
+import secrets
+import signal
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from calls import Call, assert_ran, good, wrong_type
+from host import CALLGATE, PATIENCE_S, is_stopped, status, wait_for
+from http_rig import GO, HttpServer, gaps
+from http_sessions import Streamable
+from kube_rig import NODE, ApiServer, Pod
+from rig import NATIVE
+
+gate = pytest.mark.gate
+
+SHOP = {"name": "shop", "match": {"namespace": "shop", "image": "registry.example/files"}}
+
+
+@pytest.fixture
+def background():
+    with ThreadPoolExecutor() as pool:
+        yield pool
+
+
+def assert_names(record, pod):
+    assert {key: record.get(key) for key in pod.facts} == pod.facts
+
+
+def started(rig, pod, *options):
+    server = rig.server([NATIVE, *options], cgroup=pod.cgroup)
+    server.handshake()
+    return server
+
+
+def assert_identified(rig, pod):
+    server, call = started(rig, pod), good()
+    server.call(call)
+    assert_names(rig.record(call.id), pod)
+
+
+@gate
+def test_policy_goes_by_the_pod_and_records_name_it(trial):
+    api = ApiServer(trial)
+    gated = [Pod(trial), Pod(trial, sidecar=True, driver="cgroupfs")]
+    audited = [Pod(trial, namespace="lab"), Pod(trial, app="git"), Pod(trial)]
+    audited[-1].labels["tier"] = "canary"
+    api.put(*gated, *audited)
+    entry = {**SHOP, "exclude": {"labels": {"tier": "canary"}}}
+    # As in a pod, where the other pods' cgroups are reached through `..`.
+    api.agent(*trial.policy(entry), launcher=["unshare", "--cgroup"])
+
+    for pod in gated + audited:
+        server, call = started(trial, pod), wrong_type()
+        server.call(call, good())
+        server.verify(enforced=pod in gated)
+        if trial.gated:
+            assert_names(trial.record(call.id), pod)
+    for request in api.requests:
+        assert request["path"] == "/api/v1/pods"
+        assert request["fieldSelector"] == f"spec.nodeName={NODE}"
+
+
+@gate
+def test_first_call_waits_for_its_pod(trial, background):
+    """The pod reaches the agent late, and the container's id later still."""
+    api = ApiServer(trial)
+    api.agent(*trial.policy(SHOP), *trial.known_tools())
+
+    def introduce_once_held(pod, process):
+        if trial.gated:
+            wait_for(lambda: is_stopped(process.pid), "the server to be held")
+        pod.running = False
+        api.put(pod)
+        pod.running = True
+        api.put(pod)
+
+    pod, call = Pod(trial, sidecar=True), wrong_type()
+    server = trial.server([NATIVE], cgroup=pod.cgroup)
+    introduce = background.submit(introduce_once_held, pod, server.process)
+    server.handshake()
+    server.call(call, good())
+    server.verify()
+    introduce.result()
+    if trial.gated:
+        assert_names(trial.record(call.id), pod)
+
+    pod, call = Pod(trial, sidecar=True), wrong_type()
+    web = HttpServer(trial, GO, run=None, cgroup=pod.cgroup)
+    introduce = background.submit(introduce_once_held, pod, web.process)
+    web.check_calls(Streamable(web), web.connect(), call, good())
+    introduce.result()
+    if trial.gated:
+        assert_names(trial.record(call.id), pod)
+        assert not trial.events("gap")
+
+
+@gate
+def test_audit_record_waits_for_its_pod_but_the_server_does_not(rig):
+    api, pod, call = ApiServer(rig), Pod(rig), wrong_type()
+    api.agent(*rig.policy(SHOP), mode="audit")
+    continued = rig.path("continued")
+
+    server = started(rig, pod, f"--continued={continued}")
+    server.call(call)
+    api.put(pod)
+
+    assert_names(rig.record(call.id), pod)
+    assert rig.record(call.id)["server"] == "shop"
+    server.verify(enforced=False)
+    assert continued.read_text() == ""
+
+
+@gate
+def test_pod_that_is_never_named_goes_by_on_failure(rig, background):
+    """The server that fails open is the control."""
+    api = ApiServer(rig)
+    closed = {"name": "closed", "on_failure": "closed"}
+    closed["match"] = {"namespace": "shop", "cmdline": "*--continued*"}
+    api.agent(*rig.policy(closed, SHOP))
+    pods = Pod(rig), Pod(rig)
+    strict = rig.server([NATIVE, "--continued=/dev/null"], cgroup=pods[0].cgroup)
+    lax = rig.server([NATIVE], cgroup=pods[1].cgroup)
+    barred, unjudged = Call({"count": 3}, "identity.unknown"), wrong_type()
+
+    handshake = background.submit(strict.handshake)
+    lax.handshake()
+    lax.call(unjudged)
+    handshake.result()
+    strict.call(barred)
+
+    assert_ran(lax.answer(unjudged.id)["result"])
+    assert rig.record(unjudged.id)["pod_uid"] == pods[1].uid
+    (gap,) = wait_for(lambda: gaps(rig, "identity.unknown"), "the gap")
+    assert (gap["count"], gap["pod_uid"]) == (1, pods[1].uid)
+
+    api.put(*pods)
+    api.await_sync()
+    late = wrong_type()
+    lax.call(late)
+    assert lax.answer(late.id)["result"]["isError"] and list(lax.effects()) == [unjudged.tag]
+    strict.call(good(), wrong_type())
+    strict.verify()
+
+
+@gate
+def test_watch_survives(rig):
+    api = ApiServer(rig)
+    api.agent(*rig.policy(SHOP), mode="audit")
+    watcher = rig.pid_of("callgate-pods")
+    assert status(watcher)["Uid"].split()[0] != "0" and int(status(watcher)["CapEff"], 16) == 0
+    assert status(watcher)["Seccomp"] == "2"
+
+    def lists():
+        return [request for request in api.requests if "watch" not in request]
+
+    api.await_sync()
+    assert len(lists()) == 1, "a watch that ends goes on from its bookmark"
+
+    api.put_and_compact(pod := Pod(rig))
+    wait_for(lambda: len(lists()) == 2, "a list after 410 Gone")
+    assert "resourceVersion" not in lists()[1]
+    assert_identified(rig, pod)
+    assert not rig.events("gap")
+
+    api.down = True
+    api.end_watches()
+    wait_for(lambda: gaps(rig, "pods.unwatched"), "the outage to be recorded")
+    assert_identified(rig, pod)
+    api.put(pod := Pod(rig))
+    api.down = False
+    api.rotate_token()
+    wait_for(lambda: rig.events("pods"), "the watch to come back")
+    assert_identified(rig, pod)
+
+    os.kill(watcher, signal.SIGKILL)
+    wait_for(lambda: gaps(rig, "pods.restarted"), "the watcher's death to be recorded")
+    api.put(pod := Pod(rig))
+    wait_for(lambda: len(lists()) > 2, "another watcher")
+    assert_identified(rig, pod)
+    assert len(gaps(rig, "pods.unwatched")) == 1
+
+
+@gate
+def test_server_with_another_certificate_gets_no_token(rig):
+    api = ApiServer(rig)
+    (api.credentials / "ca.crt").write_bytes((ApiServer(rig).credentials / "ca.crt").read_bytes())
+
+    agent = api.agent(mode="audit")
+
+    (gap,) = wait_for(lambda: gaps(rig, "pods.unwatched"), "the gap")
+    assert "certificate" in gap["reason"] and not api.requests
+    rig.stop(agent)
+    assert not rig.pids("callgate-pods")
+
+
+@pytest.mark.parametrize(
+    ("options", "complaint"),
+    [
+        (["--namespace", "shop"], "need --kubernetes"),
+        (["--kubernetes", "--selector", "a in (b"], "expected ',' or ')' at character 8"),
+        (["--kubernetes", "--namespace", "a,b"], "repeat the option"),
+        (["--kubernetes"], "KUBERNETES_SERVICE_HOST is not set"),
+    ],
+)
+def test_bad_usage(options, complaint):
+    command = [CALLGATE, "agent", "--cgroup", "/nonexistent", *options]
+    done = subprocess.run(command, env={}, capture_output=True, text=True, timeout=PATIENCE_S)
+
+    assert done.returncode == 2 and complaint in done.stderr
