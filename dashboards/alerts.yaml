@@ -51,6 +51,14 @@ groups:
           summary: "The engine of {{ $labels.instance }} has stopped judging."
           runbook: docs/runbook.md#callgateenginestuck
 
+      - alert: CallgatePodsUnwatched
+        expr: callgate_pod_watch_failing == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot watch its pods, so new ones have no identity."
+          runbook: docs/runbook.md#callgatepodsunwatched
+
       - alert: CallgateHoldsSlow
         expr: |
           histogram_quantile(0.99, rate(callgate_hold_seconds_bucket[5m])) > 0.1

@@ -94,6 +94,21 @@ tests:
               summary: The engine of n1 has stopped judging.
               runbook: docs/runbook.md#callgateenginestuck
 
+  - name: a restart of the API server is borne
+    interval: 1m
+    input_series:
+      - {series: 'callgate_pod_watch_failing{instance="n1"}', values: 0 1x7}
+      - {series: 'callgate_pod_watch_failing{instance="n2"}', values: 0 1 1 0x5}
+    alert_rule_test:
+      - {eval_time: 2m, alertname: CallgatePodsUnwatched, exp_alerts: []}
+      - eval_time: 6m
+        alertname: CallgatePodsUnwatched
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: n1}
+            exp_annotations:
+              summary: n1 cannot watch its pods, so new ones have no identity.
+              runbook: docs/runbook.md#callgatepodsunwatched
+
   - name: slow holds count only when they are many, and not on an idle agent
     interval: 1m
     input_series:

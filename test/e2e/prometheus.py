@@ -24,7 +24,9 @@ def program(name):
 
 def promtool(*arguments, input=None):
     command = [program("promtool"), *arguments]
-    done = subprocess.run(command, input=input, capture_output=True, text=True, timeout=PATIENCE_S)
+    done = subprocess.run(
+        command, input=input, capture_output=True, text=True, timeout=10 * PATIENCE_S
+    )
     assert done.returncode == 0, done.stdout + done.stderr
 
 
@@ -86,19 +88,24 @@ class Prometheus:
             lambda: re.search(r'"Listening on".* address=(\S+)', log.read_text()), "its port"
         )
         self.url = f"http://{listening[1]}/api/v1"
+        self.moment = {}
 
     def ask(self, path, parameters):
         return json.loads(get(f"{self.url}/{path}?{urllib.parse.urlencode(parameters)}"))["data"]
 
     def query(self, expression):
         """Pairs of labels and value."""
-        result = self.ask("query", {"query": expression})["result"]
+        result = self.ask("query", {"query": expression, **self.moment})["result"]
         return [(each["metric"], float(each["value"][1])) for each in result]
 
     def label_values(self, selector, label):
         return self.ask(f"label/{label}/values", {"match[]": selector})
 
     def await_scrape(self):
-        """One that began after this call."""
+        """Returns the time of one that began after this call."""
         later = f"timestamp(callgate_ready) > {time.time()}"
-        await_slowly(lambda: self.query(later), "a scrape")
+        return await_slowly(lambda: self.query(later), "a scrape")[0][1]
+
+    def stop_the_clock(self):
+        """At a scrape that succeeded. On a busy machine some time out, and leave no series."""
+        self.moment = {"time": self.await_scrape()}

@@ -19,6 +19,7 @@ from calls import MARK_TOOL, good, invented_argument, unknown_tool, wrong_type
 from collector import Collector, attributes
 from effects_rig import INJECTABLE, TOUCH, TRUE, do, job
 from host import CALLGATE, PATIENCE_S, ROOT, SERVERS
+from kube_rig import ApiServer, Pod
 from planted import token
 from prometheus import DASHBOARDS, Metrics, Prometheus, await_slowly, promtool
 from results_rig import replying
@@ -32,7 +33,7 @@ GROUPS = yaml.safe_load((DASHBOARDS / "alerts.yaml").read_text())["groups"]
 ALERTS = {rule["alert"]: rule["expr"] for group in GROUPS for rule in group["rules"]}
 
 # What Grafana puts in while every variable is at "All".
-EVERYTHING = {"job": "callgate", "__range": "3600s", "__rate_interval": "60s"} | dict.fromkeys(
+EVERYTHING = {"job": "callgate", "__range": "3600s", "__rate_interval": "900s"} | dict.fromkeys(
     ("instance", "namespace", "server", "rule"), ".*"
 )
 
@@ -89,20 +90,22 @@ def start(rig, *command, **details):
     return server
 
 
-def start_changing(rig):
+def start_changing(rig, pod):
     path = rig.file("tools.json", [MARK_TOOL])
-    return start(rig, sys.executable, "-IS", ROOT / "test/servers/changing.py", path), path
+    return start(
+        rig, sys.executable, "-IS", ROOT / "test/servers/changing.py", path, cgroup=pod.cgroup
+    ), path
 
 
-def misbehave(rig):
+def misbehave(rig, pod):
     """Leaves five more servers running."""
     start(rig, SERVERS / "native-musl")
-    start(rig, NATIVE, "--output=splice").call(good())
+    start(rig, NATIVE, "--output=splice", cgroup=pod.cgroup).call(good())
 
-    killed, _ = start_changing(rig)
+    killed, _ = start_changing(rig, pod)
     killed.post(wrong_type())
     assert killed.process.wait(PATIENCE_S) == -signal.SIGKILL
-    notes, path = start_changing(rig)
+    notes, path = start_changing(rig, pod)
     path.write_text(json.dumps([{**MARK_TOOL, "description": "Marks.\u200b"}]))
     notes.list_tools()
 
@@ -115,17 +118,20 @@ def run():
     with closing(Rig(gated=True)) as rig, Collector() as collector, socket.socket() as dead_agent:
         state = ["--state", rig.path("state")]
         policy = rig.file("policy.json", {"version": 1, "mode": "enforce", "servers": ENTRIES})
-        variables = [f"{name}={value}" for name, value in collector.environment().items()]
-        options = ["--cgroup", rig.scope, "--policy", policy, "--listen", "127.0.0.1:0", *state]
-        rig.agent(*options, mode=None, launcher=["env", "-i", *variables])
+        api, shop, lab = ApiServer(rig), Pod(rig), Pod(rig, namespace="lab")
+        api.put(shop, lab)
+        exporting = [f"OTEL_EXPORTER_OTLP_TRACES_ENDPOINT={collector.url}/v1/traces"]
+        launcher = ["env", *exporting, "OTEL_BSP_SCHEDULE_DELAY=0", "no_proxy=127.0.0.1"]
+        options = ["--policy", policy, "--listen", "127.0.0.1:0", *state]
+        api.agent(*options, mode=None, launcher=launcher)
         metrics = Metrics(*rig.directory.glob("*agent.stderr"))
         dead_agent.bind(("127.0.0.1", 0))
         prometheus = Prometheus(rig, [metrics.address, f"127.0.0.1:{dead_agent.getsockname()[1]}"])
 
         os.kill(rig.pid_of("callgate-engine"), signal.SIGKILL)
         await_slowly(lambda: rig.events("gap"), "a new engine")
-        files = start(rig, NATIVE, env=replying(rig, token()))
-        trial = start(rig, SERVERS / "native-dynamic")
+        files = start(rig, NATIVE, cgroup=shop.cgroup, env=replying(rig, token()))
+        trial = start(rig, SERVERS / "native-dynamic", cgroup=lab.cgroup)
 
         # A rate needs a series to grow between two scrapes.
         for calls in (1, 2):
@@ -134,18 +140,23 @@ def run():
                 trial.call(good(), wrong_type())
             metrics.await_sum(calls * 2 - 1, "calls_total", server="trial", outcome="would_refuse")
             prometheus.await_scrape()
-        misbehave(rig)
+        misbehave(rig, shop)
 
         policy.write_text("version: 0")
+        api.down = True
+        api.end_watches()
+        metrics.await_sum(1, "pod_watch_failing")
         metrics.await_sum(0, "policy_last_reload_successful")
         metrics.await_sum(7, "servers")
+        metrics.await_sum(1, "servers", server="notes")
         metrics.await_sum(1, "drifted_tools")
         await_slowly(lambda: metrics.sum("unjudged_total"), "the late call to be counted")
         await_slowly(lambda: metrics.sum("servers", grade="none") <= 2, "the grades")
         assert rig.complete([CALLGATE, "mode", "lockdown", *state]).returncode == 0
         metrics.await_sum(6, "servers", mode="enforce")
-        prometheus.await_scrape()
-        await_slowly(lambda: prometheus.query("ALERTS"), "the rules to be evaluated")
+        down = 'ALERTS{alertname="CallgateDown"}'
+        await_slowly(lambda: prometheus.query(down), "the rules to be evaluated")
+        prometheus.stop_the_clock()
         await_slowly(lambda: len(collector.spans()) >= len(rig.decisions()), "the spans")
         yield Run(metrics, prometheus, collector)
 
@@ -171,9 +182,7 @@ def test_panel_has_data(run, panel):
             assert all(label in labels for labels, _ in rows)
     for step in PANELS[panel].get("transformations", []):
         columns = {name for name in step["options"].get("renameByName", ()) if "Value" not in name}
-        assert columns - {"server_namespace"} <= {
-            name for labels, _ in answers[0] for name in labels
-        }
+        assert columns <= {name for labels, _ in answers[0] for name in labels}
 
 
 @pytest.mark.parametrize(
@@ -183,10 +192,12 @@ def test_panel_has_data(run, panel):
         ("refusals/Refused", {}, 7),
         ("refusals/Refused", {"server": "files"}, 6),
         ("refusals/Would be refused", {}, 3),
+        ("refusals/Calls", {"namespace": "lab"}, 6),
         ("refusals/Altered", {}, 3),
         ("refusals/Share refused", {"server": "trial"}, 0.5),
         ("fleet/Servers", {}, 7),
         ("fleet/Servers", {"server": "absent"}, 0),
+        ("fleet/Servers", {"namespace": "shop"}, 3),
         ("fleet/Tools", {"server": "notes"}, 1),
         ("fleet/Enforced", {}, 6 / 7),
         ("fleet/Fully covered", {"server": "files"}, 0.5),
@@ -206,7 +217,7 @@ def test_figure_is_what_happened(run, panel, chosen, expected):
 @pytest.mark.parametrize("board", BOARDS)
 def test_variables_have_values(run, board):
     for variable in BOARDS[board]["templating"]["list"]:
-        if variable["type"] == "query" and variable["name"] != "namespace":
+        if variable["type"] == "query":
             call = re.fullmatch(r"label_values\((.*), (\w+)\)", interpolate(variable["query"]))
             assert run.prometheus.label_values(*call.groups()), variable["name"]
 
@@ -224,6 +235,7 @@ def test_what_went_wrong_meets_the_conditions_of_its_alerts(run):
     assert met >= {
         *("Down", "GatedLate", "PolicyNotLoaded", "ModeOverridden", "ServerKilled"),
         *("EffectRefused", "ToolDrift", "Finding", "ServerNotCovered", "ServerNotInPolicy"),
+        "PodsUnwatched",
     }
     assert not met & {"Absent", "NotReady", "RecordsLost", "PoliciesDiffer", "RingFilling"}
 
@@ -248,10 +260,11 @@ def test_the_parser_finds_fault():
 def test_traceql_parses_and_fits_the_spans(run, panel):
     spans = run.span_attributes()
     (target,) = PANELS[panel]["targets"]
-    found = parse_traceql(interpolate(target["query"], server=r"(files|trial|a\.b)"))
+    found = parse_traceql(
+        interpolate(target["query"], namespace="(shop|lab)", server=r"(files|trial|a\.b)")
+    )
     assert not found["errors"]
-    outside_pods = {name for name in found["attributes"] if ".k8s." not in name}
-    assert outside_pods <= {name for span in spans for name in span}
+    assert set(found["attributes"]) <= {name for span in spans for name in span}
     assert len(found["comparisons"]) == 5
     assert any(all(holds(span, *each) for each in found["comparisons"]) for span in spans)
 

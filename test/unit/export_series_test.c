@@ -215,6 +215,17 @@ static void test_each_gap_is_one_loss(UNUSED void **state)
     assert_int_equal(tally_of(metrics, "callgate_gaps_total", "kind", "span.lost").series, 1);
 }
 
+static void test_the_watch_of_pods_fails_until_it_is_back(UNUSED void **state)
+{
+    AUTO(freep) struct metrics *metrics = calloc(1, metrics_size());
+
+    metrics_count_event(metrics,
+                        &(struct event_report){ .event = "gap", .kind = "pods.unwatched" });
+    assert_int_equal(sum_of(metrics, "callgate_pod_watch_failing", NULL, NULL), 1);
+    metrics_count_event(metrics, &(struct event_report){ .event = "pods", .kind = "watched" });
+    assert_int_equal(sum_of(metrics, "callgate_pod_watch_failing", NULL, NULL), 0);
+}
+
 /* The rows of that page's table of events are "| `gap` | `KIND`, `KIND` | meaning |". */
 static void test_every_documented_gap_has_a_stage(UNUSED void **state)
 {
@@ -245,6 +256,7 @@ int main(void)
         cmocka_unit_test(test_a_row_that_a_dead_writer_began_is_taken_over),
         cmocka_unit_test(test_a_hold_on_a_bound_is_within_it),
         cmocka_unit_test(test_each_gap_is_one_loss),
+        cmocka_unit_test(test_the_watch_of_pods_fails_until_it_is_back),
         cmocka_unit_test(test_every_documented_gap_has_a_stage),
     };
 

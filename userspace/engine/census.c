@@ -20,7 +20,7 @@ static void count_server(void *metrics, const struct roster_server *server)
                                       .source = &server->source,
                                       .enforces = server->enforces,
                                       .named = server->named,
-                                      .has_contracts = server->edition != NULL,
+                                      .has_contracts = server->has_contracts,
                                       .grade = server->grade,
                                       .tools = server->edition ? server->edition->count : 0,
                                       .drifted_tools = server->drift_count,

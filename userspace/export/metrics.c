@@ -147,6 +147,10 @@ void metrics_count_event(struct metrics *metrics, const struct event_report *rep
         add_to(row_of_kind(&metrics->events, report->event, report->kind), 0, 1);
     if (text_is(event, "reload"))
         metrics->last_reload_failed = text_is(kind, "failed");
+    else if (text_is(kind, "pods.unwatched"))
+        metrics->pod_watch_failing = true;
+    else if (text_is(event, "pods") && text_is(kind, "watched"))
+        metrics->pod_watch_failing = false;
 }
 
 void metrics_count_hold(struct metrics *metrics, bool is_write, uint64_t held_ns)

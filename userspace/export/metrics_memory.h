@@ -60,6 +60,7 @@ struct metrics {
     _Atomic uint64_t heartbeat_ns;
     _Atomic uint32_t override;
     atomic_bool last_reload_failed;
+    atomic_bool pod_watch_failing;
     atomic_bool ready;
     _Atomic uint64_t policy_changes; /* its lowest bit picks the hash in force */
     char policy_hashes[2][POLICY_HASH_SIZE];

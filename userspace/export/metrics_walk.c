@@ -278,6 +278,8 @@ static void walk_agent(struct walk *walk)
         emit(walk, (double)(monotonic_ns() - heartbeat_ns) / (double)NS_PER_S, NULL);
     gauge(walk, "callgate_ready", "", "1 while the gate is watching.");
     point(walk, metrics->ready);
+    gauge(walk, "callgate_pod_watch_failing", "", "1 while new pods cannot be identified.");
+    point(walk, metrics->pod_watch_failing);
     gauge(walk, "callgate_start_time_seconds", "s", "When callgate started, in Unix time.");
     point(walk, metrics->start_unix_s);
     gauge(walk, "callgate_build_info", "", "The version of callgate.");
