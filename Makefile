@@ -166,6 +166,11 @@ test: $(UNIT_TESTS) all servers setup-node setup-python setup-metrics
 	@$(RUN_UNIT)
 	$(RUN_E2E)
 
+.PHONY: otlptest
+otlptest: all servers setup-python
+	@tools/setup otel
+	$(RUN_E2E) test/e2e/otel_tui.py
+
 demo: all setup-node setup-python
 	$(AS_ROOT) $(PYTHON) tools/demo.py
 

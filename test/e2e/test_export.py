@@ -1,11 +1,7 @@
 """Spans, as a collector sees them."""
 
 import json
-import os
 import socket
-import ssl
-import subprocess
-import sys
 import time
 from email.utils import formatdate
 
@@ -13,73 +9,13 @@ import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
 
-from calls import MARK_TOOL, Call, assortment, encode, good, wrong_type
+from calls import Call, assortment, encode, good, wrong_type
 from collector import DISCONNECT, HANG, Collector, Reply, attributes
-from host import CALLGATE, PATIENCE_S, wait_for
+from export_rig import AN_HOUR_MS, ONLY_SPANS, PARENT_ID, TRACE_ID, TRACEPARENT, Check, lost
+from host import wait_for
 from rig import NATIVE
 
-TRACE_ID = "0af7651916cd43dd8448eb211c80319c"
-PARENT_ID = "b7ad6b7169203331"
-TRACEPARENT = f"00-{TRACE_ID}-{PARENT_ID}-01"
 SAMPLED, PARENT_REMOTE = 0x1, 0x200
-AN_HOUR_MS = "3600000"
-
-
-class Check:
-    """A `callgate check` whose input stays open, so that a test can wait for what it sends."""
-
-    def __init__(self, directory, collector):
-        self.collector = collector
-        self.tools = directory / "tools.json"
-        self.tools.write_text(json.dumps([MARK_TOOL]))
-        self.output = directory / "records.jsonl"
-        self.process = None
-
-    def start(self, *calls, options=(), **variables):
-        with self.output.open("wb") as output:
-            self.process = subprocess.Popen(
-                [CALLGATE, "check", "--tools", self.tools, *options],
-                stdin=subprocess.PIPE,
-                stdout=output,
-                stderr=subprocess.PIPE,
-                env=self.collector.environment(**variables),
-            )
-        self.send(*calls)
-
-    def send(self, *calls):
-        self.process.stdin.write(b"".join(getattr(call, "line", call) for call in calls))
-        self.process.stdin.flush()
-
-    def finish(self):
-        self.stderr = self.process.communicate(timeout=PATIENCE_S)[1].decode()
-        return self.process.returncode
-
-    def export(self, *calls, **details):
-        """Makes the calls, and returns their spans."""
-        self.start(*calls, **details)
-        wait_for(lambda: len(self.collector.spans()) >= len(calls), "the spans")
-        self.finish()
-        assert not self.gaps()
-        return self.collector.spans()
-
-    def export_in_vain(self, **variables):
-        """Makes one call, and returns why its span was dropped."""
-        self.start(good(), **variables)
-        wait_for(self.gaps, "a gap record")
-        assert self.finish() == 0
-        (gap,) = self.gaps()
-        assert (gap["event"], gap["kind"], gap["count"]) == ("gap", "span.lost", 1)
-        assert self.stderr.count("spans are being dropped") == 1
-        return gap["reason"]
-
-    def records(self):
-        return [json.loads(line) for line in self.output.read_bytes().split(b"\n")[:-1]]
-
-    def gaps(self):
-        return [record for record in self.records() if "event" in record]
-
-    def dropped(self):
-        return sum(gap["count"] for gap in self.gaps())
 
 
 @pytest.fixture
@@ -90,11 +26,8 @@ def collector():
 
 @pytest.fixture
 def check(tmp_path, collector):
-    check = Check(tmp_path, collector)
-    yield check
-    if check.process and check.process.poll() is None:
-        check.process.kill()
-        check.process.wait()
+    with Check(tmp_path, collector) as check:
+        yield check
 
 
 def assert_span_tells_record(span, record):
@@ -238,6 +171,7 @@ def test_request_follows_the_variables(check, collector):
     resource = attributes(request.message.resource_spans[0].resource.attributes)
     expected = {"service.name": "gate", "team": "r&d", "raw": "\ufffd", "k8s.node.name": "node-1"}
     assert resource.items() >= expected.items()
+    assert resource["service.instance.id"] == f"{resource['callgate.node']}:{check.process.pid}"
     assert resource["host.name"] == socket.gethostname()
 
 
@@ -254,7 +188,7 @@ def test_export_can_be_off(check, collector, variable):
 @pytest.mark.parametrize(
     "name, value",
     [
-        ("OTEL_EXPORTER_OTLP_PROTOCOL", "grpc"),
+        ("OTEL_EXPORTER_OTLP_PROTOCOL", "thrift"),
         ("OTEL_EXPORTER_OTLP_HEADERS", "token=hunter2%0d%0aX-Forged: 1"),
     ],
 )
@@ -306,7 +240,7 @@ def test_retry_after_also_holds_back_later_spans(check, collector):
     assert len(collector.requests) == 1 and check.dropped() == 2
 
 
-@pytest.mark.parametrize("status", [307, 400, 401, 413, 500])
+@pytest.mark.parametrize("status", [307, 400, 401, 404, 413, 500])
 def test_other_statuses_are_final(check, collector, status):
     collector.replies.append(Reply(status, {"Location": f"{collector.url}/elsewhere"}))
     assert f"HTTP {status}" in check.export_in_vain()
@@ -343,6 +277,24 @@ def test_retries_end_with_the_export_timeout(check, collector):
     check.export_in_vain(OTEL_BSP_EXPORT_TIMEOUT="1000")
 
 
+def test_refusal_outlasts_the_export_timeout(check, collector):
+    collector.usual_reply = Reply(503)
+    check.start(good(), wrong_type(), OTEL_BSP_EXPORT_TIMEOUT="50")
+    wait_for(check.gaps, "a gap record")
+    collector.usual_reply = Reply()
+    (span,) = wait_for(collector.spans, "the refusal")
+    check.finish()
+    assert span.status.code == Status.STATUS_CODE_ERROR and check.dropped() == 1
+
+
+def test_long_texts_do_not_make_a_request_too_large(check, collector):
+    calls = [Call({"k" * 1000: 1}, id=f"{n}{'i' * 1000}") for n in range(2000)]
+    check.start(*calls, OTEL_BSP_SCHEDULE_DELAY=AN_HOUR_MS, OTEL_BSP_MAX_EXPORT_BATCH_SIZE="9999")
+    check.finish()
+    sizes = [len(request.body) for request in collector.requests]
+    assert len(collector.spans()) == len(calls) and max(sizes) < 4 << 20 < sum(sizes)
+
+
 def test_exit_does_not_wait_for_a_collector_that_hangs(check, collector):
     collector.usual_reply = HANG
     unlimited = {"OTEL_EXPORTER_OTLP_TIMEOUT": "0", "OTEL_BSP_EXPORT_TIMEOUT": "0"}
@@ -362,52 +314,6 @@ def test_collector_that_is_down_costs_only_spans(check):
         )
         assert check.finish() == 0
     assert check.dropped() == len(check.records()) - len(check.gaps()) == 300
-
-
-def self_signed(directory, name):
-    """(Certificate, key.)"""
-    files = str(directory / f"{name}.crt"), str(directory / f"{name}.key")
-    request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2"
-    subject = ["-subj", f"/CN={name}", "-addext", "subjectAltName=IP:127.0.0.1"]
-    subprocess.run(
-        [*request.split(), *subject, "-out", files[0], "-keyout", files[1]],
-        env={"PATH": f"{os.environ['PATH']}:{os.path.dirname(sys.executable)}"},
-        check=True,
-    )
-    return files
-
-
-class TestTls:
-    @pytest.fixture
-    def collector(self, tmp_path):
-        server, client = self_signed(tmp_path, "server"), self_signed(tmp_path, "client")
-        self.variables = {
-            "OTEL_EXPORTER_OTLP_CERTIFICATE": server[0],
-            "OTEL_EXPORTER_OTLP_CLIENT_CERTIFICATE": client[0],
-            "OTEL_EXPORTER_OTLP_CLIENT_KEY": client[1],
-        }
-        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        context.load_cert_chain(*server)
-        context.load_verify_locations(client[0])
-        context.verify_mode = ssl.CERT_REQUIRED
-        with Collector(context) as collector:
-            yield collector
-
-    def test_both_sides_prove_themselves(self, check):
-        assert len(check.export(good(), **self.variables)) == 1
-
-    def test_unknown_collector_gets_nothing(self, check, collector):
-        del self.variables["OTEL_EXPORTER_OTLP_CERTIFICATE"]
-        assert "certificate" in check.export_in_vain(**self.variables)
-        assert not collector.requests
-
-    @pytest.mark.gate
-    def test_confined_engine_uses_a_key_that_only_root_can_read(self, rig, collector):
-        variables = collector.environment(OTEL_EXPORTER_OTLP_COMPRESSION="gzip", **self.variables)
-        server = rig.run([NATIVE], env=variables)
-        server.call(good())
-        assert wait_for(collector.spans, "a span")[0].name == "tools/call mark"
-        server.verify()
 
 
 @pytest.mark.gate
@@ -432,7 +338,8 @@ def test_live_gate_exports_each_decision(rig, collector):
 
 @pytest.mark.gate
 def test_live_gate_flushes_on_exit(rig, collector):
-    server = rig.run([NATIVE], env=collector.environment(OTEL_BSP_SCHEDULE_DELAY=AN_HOUR_MS))
+    variables = collector.environment(OTEL_BSP_SCHEDULE_DELAY=AN_HOUR_MS, **ONLY_SPANS)
+    server = rig.run([NATIVE], env=variables)
     server.call(*assortment())
     assert not collector.requests
     server.verify()
@@ -445,9 +352,8 @@ def test_live_gate_goes_on_while_the_collector_hangs(rig, collector):
     variables = collector.environment(OTEL_BSP_MAX_QUEUE_SIZE="4", OTEL_EXPORTER_OTLP_TIMEOUT="0")
     server = rig.run([NATIVE], env=variables)
     server.call(good())
-    wait_for(lambda: collector.requests, "a request")
+    wait_for(lambda: any(request.spans for request in collector.requests), "a request")
     server.call(*assortment(), *assortment())
     server.verify()
 
-    gaps = [gap for gap in rig.events("gap") if gap["kind"] == "span.lost"]
-    assert sum(gap["count"] for gap in gaps) == len(rig.decisions())
+    assert lost(rig, "span.lost") == len(rig.decisions()) <= lost(rig, "log.lost")

@@ -5,9 +5,10 @@
 #include <sys/mman.h>
 
 #include "base/file.h"
-#include "export/otlp_config.h"
 #include "export/reporter.h"
-#include "otlp/proto.h"
+#include "otlp/config.h"
+#include "otlp/grpc.h"
+#include "otlp/to_json.h"
 
 #define OTLP "OTEL_EXPORTER_OTLP_"
 #define ENDPOINT OTLP "ENDPOINT=http://127.0.0.1:1"
@@ -81,7 +82,7 @@ static void test_nothing_is_checked_while_export_is_off(UNUSED void **state)
 
     SET_ENVIRONMENT(OTLP "ENDPOINT=", OTLP "PROTOCOL=grpc", "OTEL_TRACES_EXPORTER=zipkin");
     assert_int_equal(otlp_config_load(&config), 0);
-    assert_null(config.url);
+    assert_false(otlp_config_is_on(&config));
 }
 
 static void test_only_the_general_endpoint_gets_a_path(UNUSED void **state)
@@ -99,7 +100,7 @@ static void test_only_the_general_endpoint_gets_a_path(UNUSED void **state)
 
         SET_ENVIRONMENT(ENDPOINT, cases[i][0]);
         assert_int_equal(otlp_config_load(&config), 0);
-        assert_string_equal(config.url, cases[i][1]);
+        assert_string_equal(config.targets[OTLP_TRACES].url, cases[i][1]);
     }
 }
 
@@ -112,10 +113,10 @@ static void test_variables_for_traces_win(UNUSED void **state)
                     OTLP "COMPRESSION=gzip", OTLP "TRACES_COMPRESSION=", OTLP "HEADERS=a=1",
                     OTLP "TRACES_HEADERS= B = x%20y= ,");
     assert_int_equal(otlp_config_load(&config), 0);
-    assert_int_equal(config.request_timeout_ms, 0);
-    assert_true(config.gzip);
-    assert_int_equal(config.headers.count, 1);
-    assert_string_equal(table_get(&config.headers, TEXT("b")), "x y=");
+    assert_int_equal(config.targets[OTLP_TRACES].request_timeout_ms, 0);
+    assert_true(config.targets[OTLP_TRACES].gzip);
+    assert_int_equal(config.targets[OTLP_TRACES].headers.count, 1);
+    assert_string_equal(table_get(&config.targets[OTLP_TRACES].headers, TEXT("b")), "x y=");
     assert_string_equal(table_get(&config.resource, TEXT("service.name")), "callgate");
 }
 
@@ -126,7 +127,7 @@ static void test_malformed_values_are_errors(UNUSED void **state)
         OTLP "ENDPOINT=file:///dev/null",
         OTLP "ENDPOINT=http://h:port",
         OTLP "ENDPOINT=http://h/a\r\nb",
-        OTLP "PROTOCOL=http/json",
+        OTLP "PROTOCOL=json",
         OTLP "COMPRESSION=zstd",
         OTLP "TIMEOUT=10s",
         OTLP "TIMEOUT=-1",
@@ -146,6 +147,7 @@ static void test_malformed_values_are_errors(UNUSED void **state)
         "OTEL_TRACES_EXPORTER=zipkin",
         "OTEL_RESOURCE_ATTRIBUTES=a=1,b",
         "OTEL_BSP_MAX_QUEUE_SIZE=0",
+        "CALLGATE_SPOOL_MIB=1G",
     };
 
     for (size_t i = 0; i < ARRAY_SIZE(assignments); i++) {
@@ -155,6 +157,116 @@ static void test_malformed_values_are_errors(UNUSED void **state)
         if (otlp_config_load(&config) >= 0)
             fail_msg("accepted %s", assignments[i]);
     }
+}
+
+static void test_each_signal_has_its_own_variables(UNUSED void **state)
+{
+    AUTO(otlp_config_free) struct otlp_config config = { 0 };
+    const struct otlp_target *logs = &config.targets[OTLP_LOGS];
+    const struct otlp_target *metrics = &config.targets[OTLP_METRICS];
+
+    SET_ENVIRONMENT(ENDPOINT, "OTEL_TRACES_EXPORTER=none", OTLP "LOGS_PROTOCOL=http/json",
+                    OTLP "METRICS_ENDPOINT=https://m/in", OTLP "HEADERS=a=1",
+                    OTLP "LOGS_HEADERS=a=2", "OTEL_BLRP_MAX_QUEUE_SIZE=7",
+                    "OTEL_METRIC_EXPORT_INTERVAL=500");
+    assert_int_equal(otlp_config_load(&config), 0);
+    assert_null(config.targets[OTLP_TRACES].url);
+    assert_string_equal(logs->url, "http://127.0.0.1:1/v1/logs");
+    assert_string_equal(metrics->url, "https://m/in");
+    assert_true(logs->protocol == OTLP_HTTP_JSON && metrics->protocol == OTLP_HTTP_PROTOBUF);
+    assert_string_equal(table_get(&logs->headers, TEXT("a")), "2");
+    assert_string_equal(table_get(&metrics->headers, TEXT("a")), "1");
+    assert_true(logs->queue_items == 7 && logs->delay_ms == 1000 && metrics->delay_ms == 500);
+}
+
+static void test_what_is_meant_for_the_server_does_not_stop_traces(UNUSED void **state)
+{
+    AUTO(otlp_config_free) struct otlp_config config = { 0 };
+
+    SET_ENVIRONMENT(ENDPOINT, "OTEL_METRICS_EXPORTER=prometheus", OTLP "LOGS_COMPRESSION=zstd",
+                    "OTEL_TRACES_SAMPLER=parentbased_jaeger_remote");
+    assert_int_equal(otlp_config_load(&config), 0);
+    assert_non_null(config.targets[OTLP_TRACES].url);
+    assert_true(!config.targets[OTLP_LOGS].url && !config.targets[OTLP_METRICS].url);
+    assert_true(!config.sampler.follows_parent && config.sampler.threshold == 0);
+}
+
+static void test_grpc_endpoints(UNUSED void **state)
+{
+    static const char *const cases[][3] = {
+        { OTLP "ENDPOINT=h:4317", OTLP "INSECURE=no", "https://h:4317" },
+        { OTLP "ENDPOINT=[::1]:4317", OTLP "TRACES_INSECURE=True", "http://[::1]:4317" },
+        { OTLP "TRACES_ENDPOINT=https://h/v1/traces?q", OTLP "INSECURE=true", "https://h" },
+    };
+
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+        AUTO(otlp_config_free) struct otlp_config config = { 0 };
+        char url[128];
+
+        SET_ENVIRONMENT(OTLP "PROTOCOL=grpc", cases[i][0], cases[i][1]);
+        assert_int_equal(otlp_config_load(&config), 0);
+        snprintf(url, sizeof(url), "%s/opentelemetry.proto.collector.trace.v1.TraceService/Export",
+                 cases[i][2]);
+        assert_string_equal(config.targets[OTLP_TRACES].url, url);
+    }
+}
+
+static void test_odd_grpc_trailers(UNUSED void **state)
+{
+    static const char *const lines[] = {
+        "grpc-status: 17",
+        "Grpc-Status:-1\r\n",
+        "grpc-status: 0x",
+        "grpc-status: 99999999999999",
+    };
+
+    for (size_t i = 0; i < ARRAY_SIZE(lines); i++) {
+        struct grpc_status status = { 0 };
+
+        grpc_note_header(&status, TEXT("grpc-status: "));
+        grpc_note_header(&status, TEXT("grpc-status-details-bin: ="));
+        grpc_note_header(&status, TEXT("grpc-status-details-bin: A"));
+        grpc_note_header(&status, TEXT("grpc-status-details-bin: \xff!?*"));
+        assert_false(status.known || status.has_retry_info);
+        grpc_note_header(&status, TEXT("grpc-message: a%20b%"));
+        grpc_note_header(&status, text_of(lines[i]));
+        assert_string_equal(grpc_reply(&status, TEXT("")).message,
+                            "the collector answered UNKNOWN: a b%");
+    }
+}
+
+static void test_grpc_response_may_be_compressed_or_cut(UNUSED void **state)
+{
+    const struct grpc_status ok = { .known = true };
+    AUTO(buf_free) struct buf body = { 0 };
+
+    assert_true(grpc_add_frame(&body, TEXT("\x0a\x02\x08\x03"), true));
+    for (size_t len = 0; len <= body.len; len++) {
+        struct otlp_reply reply = grpc_reply(&ok, (struct text){ body.ptr, len });
+        assert_int_equal(reply.outcome, OTLP_DELIVERED);
+        assert_int_equal(reply.rejected, len == body.len ? 3 : 0);
+    }
+}
+
+static void test_json_of_a_request(UNUSED void **state)
+{
+    AUTO(buf_free) struct buf items = { 0 }, request = { 0 }, json = { 0 };
+    struct otlp_request builder = { .out = &request };
+
+    size_t span = proto_open(&items, OTLP_ITEM);
+    otlp_add_scalar_attribute(&items, 9, TEXT("a"), ANY_VALUE_INT, (uint64_t)-1);
+    proto_add_bytes(&items, 2, "\x00\xff", 2);
+    proto_add_fixed64(&items, 7, UINT64_MAX);
+    otlp_add_string_attribute(&items, 9, TEXT("b"), TEXT("\"["));
+    proto_close(&items, span);
+    otlp_request_add(&builder, (struct otlp_origin){ 0 }, buf_text(&items));
+    otlp_request_finish(&builder);
+    otlp_add_json(&json, OTLP_TRACES, buf_text(&request));
+    assert_text(buf_text(&json),
+                "{\"resourceSpans\":[{\"resource\":{},\"scopeSpans\":[{\"scope\":{},\"spans\":[{"
+                "\"spanId\":\"00ff\",\"startTimeUnixNano\":\"18446744073709551615\","
+                "\"attributes\":[{\"key\":\"a\",\"value\":{\"intValue\":\"-1\"}},"
+                "{\"key\":\"b\",\"value\":{\"stringValue\":\"\\\"[\"}}]}]}]}]}");
 }
 
 /* Returns a socket that takes connections and never reads from them. */
@@ -170,7 +282,7 @@ static int point_export_at_a_mute_listener(void)
     assert_int_equal(getsockname(listener, (struct sockaddr *)&address, &len), 0);
     snprintf(url, sizeof(url), "http://127.0.0.1:%u", ntohs(address.sin_port));
     clearenv();
-    setenv(OTLP "ENDPOINT", url, 1);
+    setenv(OTLP "TRACES_ENDPOINT", url, 1);
     return listener;
 }
 
@@ -226,6 +338,12 @@ int main(void)
         cmocka_unit_test(test_only_the_general_endpoint_gets_a_path),
         cmocka_unit_test(test_variables_for_traces_win),
         cmocka_unit_test(test_malformed_values_are_errors),
+        cmocka_unit_test(test_each_signal_has_its_own_variables),
+        cmocka_unit_test(test_what_is_meant_for_the_server_does_not_stop_traces),
+        cmocka_unit_test(test_grpc_endpoints),
+        cmocka_unit_test(test_odd_grpc_trailers),
+        cmocka_unit_test(test_grpc_response_may_be_compressed_or_cut),
+        cmocka_unit_test(test_json_of_a_request),
         cmocka_unit_test(test_queue_holds_a_burst_and_exit_accounts_for_it),
     };
 

@@ -268,7 +268,8 @@ static void take_gap(struct learn_usage *usage, const struct json_node *record)
     if (!json_read_count(json_member(record, "count"), &count))
         count = 1;
     /* These hide nothing from the records. */
-    if (!text_is(kind, "span.lost") && !text_is(kind, "reply.lost") &&
+    if (!text_is(kind, "span.lost") && !text_is(kind, "log.lost") &&
+        !text_is(kind, "metric.lost") && !text_is(kind, "reply.lost") &&
         !text_is(kind, "effect.unenforced") && !text_is(kind, "effect.landlock"))
         tally(usage, &usage->gaps, kind, count);
 }

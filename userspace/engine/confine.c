@@ -35,6 +35,8 @@ static const char *const engine_syscalls[] = {
     /* descriptors that we have */
     "pread64", "write", "writev", "lseek", "pipe", "pipe2", "eventfd2", "poll", "ppoll", "select",
     "pselect6",
+    /* the spools */
+    "pwrite64", "fdatasync", "flock",
     /* name resolution and certificates */
     "access", "getdents64", "uname", "sysinfo",
     /* the supervisor, the collector, decision services and /metrics */

@@ -4,228 +4,224 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "export/otlp_http.h"
-#include "export/span.h"
-#include "export/trace.h"
+#include "export/otlp_courier.h"
+#include "export/otlp_lane.h"
+#include "export/otlp_meter.h"
 #include "export/worker.h"
-#include "otlp/message.h"
 
-#define QUEUE_BYTES_PER_SPAN 256
-#define QUEUE_BYTES_MIN MIB
-#define FIRST_BACKOFF_NS (250 * NS_PER_MS)
-#define MAX_BACKOFF_NS (8 * NS_PER_S)
-#define MAX_RETRY_AFTER_S 300
-#define FLUSH_NS (3 * NS_PER_S)
+#define INBOX_LIMITS ((struct queue_limits){ .items = 32768, .bytes = 8 * MIB })
+#define SORTED_AT_ONCE 1024
+/* For a while after an entry a timer collects the next, so that no call has to wake us. */
+#define TICK_NS (50 * NS_PER_MS)
+#define AWAKE_NS (6 * NS_PER_S)
+#define OVERFLOW_REPORT_NS (5 * NS_PER_S) /* shorter, so that none is slept on */
+#define SPOOL_WAIT_NS (15 * NS_PER_S)
+#define LAST_LOGS_NS (500 * NS_PER_MS)
 
 struct exporter {
     struct otlp_config config;
-    struct record_log *log;
-    struct queue *queue;
-    bool lossless;
-    bool running;
-    pthread_t thread;
-
-    /* The thread's own. */
-    struct otlp_http *http;
-    struct trace_random jitter;
+    struct buf resource, scope;
+    struct otlp_losses losses;
+    struct queue *inbox;
+    struct lane *spans, *logs; /* NULL for a signal that is off */
+    struct meter *meter;       /* likewise */
+    struct lane *lanes[3];     /* those that are on, and then NULL */
     struct buf batch;
-    struct buf request;
-    struct otlp_reply last_reply;
-    uint64_t next_attempt_ns;
-    uint64_t backoff_ns;
-    uint64_t unreported;
-    bool warned_of_drops;
-    bool warned_of_remark;
+    bool lossless;
+    bool started;
+    bool sorting;
+    pthread_t thread;
 };
 
 DEFINE_AUTO(struct exporter *, exporter_free)
 
-int exporter_new(struct record_log *log, bool lossless, struct exporter **ret)
+static bool add_lane(struct exporter *exporter, struct lane_setup setup, enum otlp_signal signal,
+                     struct lane **ret)
+{
+    setup.target = &exporter->config.targets[signal];
+    if (!setup.target->url)
+        return true;
+    *ret = exporter->lanes[exporter->lanes[0] ? 1 : 0] = lane_new(&setup);
+    return *ret;
+}
+
+static bool assemble(struct exporter *exporter, const struct reporter_options *options)
+{
+    const struct otlp_config *config = &exporter->config;
+    struct lane_setup setup = {
+        .losses = &exporter->losses,
+        .state_path = options->state_path,
+        .spool_bytes = config->spool_bytes,
+        .lossless = options->lossless,
+    };
+
+    otlp_add_resource(&exporter->resource, &config->resource);
+    otlp_add_scope(&exporter->scope);
+    setup.origin =
+        (struct otlp_origin){ buf_text(&exporter->resource), buf_text(&exporter->scope) };
+    exporter->inbox = queue_new(INBOX_LIMITS, NULL);
+    if (!exporter->inbox || exporter->resource.failed || exporter->scope.failed)
+        return false;
+    if (!add_lane(exporter, setup, OTLP_TRACES, &exporter->spans) ||
+        !add_lane(exporter, setup, OTLP_LOGS, &exporter->logs))
+        return false;
+    if (exporter->logs)
+        exporter->losses.inbox = exporter->inbox;
+    if (!config->targets[OTLP_METRICS].url || !options->metrics)
+        return true;
+    exporter->meter = meter_new(&config->targets[OTLP_METRICS], setup.origin, &exporter->losses);
+    return exporter->meter;
+}
+
+int exporter_new(const struct reporter_options *options, struct record_log *log,
+                 struct exporter **ret)
 {
     AUTO(exporter_freep) struct exporter *exporter = malloc(sizeof(*exporter));
     if (!exporter)
-        return log_errno(-ENOMEM, "cannot set up span export");
-    *exporter = (struct exporter){ .log = log, .lossless = lossless };
+        return log_errno(-ENOMEM, "cannot set up export");
+    *exporter = (struct exporter){
+        .losses = { .log = log, .metrics = options->metrics },
+        .lossless = options->lossless,
+    };
 
     int r = otlp_config_load(&exporter->config);
     if (r < 0)
         return r;
-    if (!exporter->config.url) {
-        *ret = NULL;
-        return 0;
-    }
-
-    size_t spans = exporter->config.queue_spans;
-    struct queue_limits limits = { spans, MAX(spans * QUEUE_BYTES_PER_SPAN, QUEUE_BYTES_MIN) };
-    exporter->queue = queue_new(limits, NULL);
-    if (!exporter->queue)
-        return log_errno(-ENOMEM, "cannot set up span export");
-    *ret = MOVE(exporter);
+    bool is_on = otlp_config_is_on(&exporter->config);
+    if (is_on && !assemble(exporter, options))
+        return log_errno(-ENOMEM, "cannot set up export");
+    *ret = is_on ? MOVE(exporter) : NULL;
     return 0;
 }
 
-void exporter_add(struct exporter *exporter, struct text packed_entry, enum queue_claim claim)
+struct otlp_sampler exporter_sampler(const struct exporter *exporter)
 {
-    queue_push(exporter->queue, packed_entry, claim);
+    return exporter->config.sampler;
 }
 
-static void report_drop(struct exporter *exporter, uint64_t count, const char *reason)
+struct reporter_fds exporter_fds(const struct exporter *exporter)
 {
-    if (count == 0)
+    struct lane *spans = exporter->spans, *logs = exporter->logs;
+
+    return (struct reporter_fds){ spans ? lane_spool_fd(spans) : -1,
+                                  logs ? lane_spool_fd(logs) : -1 };
+}
+
+void exporter_add(struct exporter *exporter, const struct entry *entry, struct queue_item packed,
+                  enum queue_claim claim)
+{
+    bool is_wanted = false;
+
+    for (struct lane **lane = exporter->lanes; *lane; lane++)
+        is_wanted |= lane_carries(*lane, entry);
+    if (!is_wanted || queue_offer(exporter->inbox, packed, claim).queued)
         return;
-    /* If the log has no room either, the next gap record carries this count too. */
-    exporter->unreported += count;
-    if (record_log_add_lost_spans(exporter->log, reason, exporter->unreported))
-        exporter->unreported = 0;
-    if (!exporter->warned_of_drops && worker_can_warn()) {
-        log_warning("spans are being dropped: %s", reason);
-        exporter->warned_of_drops = true;
+    for (struct lane **lane = exporter->lanes; *lane; lane++)
+        if (lane_carries(*lane, entry))
+            lane_note_overflow(*lane, 1);
+}
+
+/* Returns whether the inbox held anything. */
+static bool sort_some(struct exporter *exporter)
+{
+    size_t count = queue_take(exporter->inbox, SORTED_AT_ONCE, &exporter->batch);
+
+    if (exporter->batch.failed)
+        for (struct lane **lane = exporter->lanes; *lane; lane++)
+            lane_note_overflow(*lane, count);
+    for (struct text rest = buf_text(&exporter->batch); rest.len;) {
+        struct queue_item item = queue_next_item(&rest);
+        struct entry entry = entry_unpack(item.bytes);
+        for (struct lane **lane = exporter->lanes; *lane; lane++)
+            if (lane_carries(*lane, &entry))
+                lane_add(*lane, item, &entry);
     }
+    return count > 0;
 }
 
-static void report_overflow(struct exporter *exporter)
+static bool is_closed(const struct exporter *exporter)
 {
-    report_drop(exporter, queue_take_dropped(exporter->queue), "the export queue was full");
+    return queue_close_deadline(exporter->inbox) != QUEUE_NO_DEADLINE;
 }
 
-static bool is_out_of_time(void *context)
+static void await_spools(struct exporter *exporter)
 {
-    const struct exporter *exporter = context;
+    uint64_t deadline_ns = monotonic_ns() + SPOOL_WAIT_NS;
 
-    return monotonic_ns() >= queue_close_deadline(exporter->queue);
+    for (struct lane **lane = exporter->lanes; *lane; lane++)
+        while (!lane_begin_spooling(*lane) && monotonic_ns() < deadline_ns &&
+               queue_pause(exporter->inbox, monotonic_ns() + TICK_NS))
+            continue;
 }
 
-static uint64_t deadline_after(uint32_t timeout_ms)
-{
-    return timeout_ms ? monotonic_ns() + timeout_ms * NS_PER_MS : QUEUE_NO_DEADLINE;
-}
-
-/* The pause belongs to the collector, not the batch, so it also holds back the next batch. */
-static void schedule_next_attempt(struct exporter *exporter, const struct otlp_reply *reply)
-{
-    if (reply->outcome != OTLP_RETRY) {
-        exporter->backoff_ns = 0;
-        return;
-    }
-    exporter->backoff_ns = MIN(MAX(2 * exporter->backoff_ns, FIRST_BACKOFF_NS), MAX_BACKOFF_NS);
-    uint64_t half_ns = exporter->backoff_ns / 2;
-    uint64_t pause_ns = half_ns + trace_random_next(&exporter->jitter) % half_ns;
-
-    if (reply->retry_after_s)
-        pause_ns = MIN(reply->retry_after_s, MAX_RETRY_AFTER_S) * NS_PER_S;
-    exporter->next_attempt_ns = monotonic_ns() + pause_ns;
-}
-
-static void attempt(struct exporter *exporter, uint64_t batch_deadline_ns)
-{
-    uint64_t deadline_ns = deadline_after(exporter->config.request_timeout_ms);
-    uint64_t now_ns = monotonic_ns();
-    uint64_t timeout_ms = 0;
-
-    deadline_ns = MIN(deadline_ns, batch_deadline_ns);
-    if (deadline_ns != QUEUE_NO_DEADLINE)
-        timeout_ms = (MAX(deadline_ns, now_ns) - now_ns) / NS_PER_MS + 1;
-    exporter->last_reply = otlp_http_post(exporter->http, buf_text(&exporter->request), timeout_ms);
-    schedule_next_attempt(exporter, &exporter->last_reply);
-}
-
-/* Retries until the export timeout or the end of the flush. Returns whether the request arrived. */
-static bool deliver(struct exporter *exporter)
-{
-    uint64_t deadline_ns = deadline_after(exporter->config.export_timeout_ms);
-
-    do {
-        attempt(exporter, deadline_ns);
-        report_overflow(exporter);
-    } while (exporter->last_reply.outcome == OTLP_RETRY &&
-             exporter->next_attempt_ns < deadline_ns &&
-             queue_pause(exporter->queue, exporter->next_attempt_ns));
-    return exporter->last_reply.outcome == OTLP_DELIVERED;
-}
-
-static void note_delivery(struct exporter *exporter, size_t count)
-{
-    const struct otlp_reply *reply = &exporter->last_reply;
-
-    if (reply->rejected_spans) {
-        report_drop(exporter, MIN(reply->rejected_spans, count), reply->message);
-    } else if (reply->message[0] && !exporter->warned_of_remark && worker_can_warn()) {
-        log_warning("%s", reply->message);
-        exporter->warned_of_remark = true;
-    }
-    /* A lossless flush lasts as long as the collector keeps taking spans. */
-    if (exporter->lossless && queue_close_deadline(exporter->queue) != QUEUE_NO_DEADLINE)
-        queue_close(exporter->queue, monotonic_ns() + FLUSH_NS);
-}
-
-static void export_batch(struct exporter *exporter)
-{
-    size_t count = queue_take(exporter->queue, exporter->config.batch_spans, &exporter->batch);
-
-    buf_clear(&exporter->request);
-    AUTO(buf_free) struct buf resource = { 0 }, scope = { 0 }, spans = { 0 };
-    struct otlp_request request = { .out = &exporter->request };
-    otlp_add_resource(&resource, &exporter->config.resource);
-    otlp_add_scope(&scope);
-    for (struct text items = buf_text(&exporter->batch); items.len;) {
-        struct entry entry = entry_unpack(queue_next_item(&items).bytes);
-        span_add(&spans, &entry);
-    }
-    otlp_request_add(&request, (struct otlp_origin){ buf_text(&resource), buf_text(&scope) },
-                     buf_text(&spans));
-    otlp_request_finish(&request);
-    if (exporter->batch.failed || exporter->request.failed) {
-        report_drop(exporter, count, "out of memory");
-        return;
-    }
-    bool delivered = deliver(exporter);
-    if (delivered)
-        note_delivery(exporter, count);
-    else
-        report_drop(exporter, count, exporter->last_reply.message);
-    /* Even a lossless reporter stops waiting for a collector that stays away. */
-    queue_set_stuck(exporter->queue, exporter->last_reply.outcome == OTLP_RETRY);
-}
-
-static void *run(void *context)
+static void *sort(void *context)
 {
     struct exporter *exporter = context;
-    const struct otlp_config *config = &exporter->config;
+    uint64_t awake_until_ns = 0, report_ns = 0;
 
-    while (queue_wait(exporter->queue, 1, QUEUE_NO_DEADLINE) > 0) {
-        uint64_t due_ns = monotonic_ns() + config->schedule_delay_ms * NS_PER_MS;
-        queue_wait(exporter->queue, config->batch_spans, due_ns);
-        if (!queue_pause(exporter->queue, exporter->next_attempt_ns))
-            break;
-        export_batch(exporter);
+    await_spools(exporter);
+    while (!is_closed(exporter)) {
+        uint64_t now_ns = monotonic_ns();
+        if (now_ns < awake_until_ns)
+            queue_wait(exporter->inbox, SORTED_AT_ONCE, now_ns + TICK_NS);
+        else
+            queue_wait(exporter->inbox, 1, QUEUE_NO_DEADLINE);
+        now_ns = monotonic_ns();
+        if (sort_some(exporter))
+            awake_until_ns = now_ns + AWAKE_NS;
+        if (now_ns < report_ns)
+            continue;
+        report_ns = now_ns + OVERFLOW_REPORT_NS;
+        for (struct lane **lane = exporter->lanes; *lane; lane++)
+            lane_report_overflow(*lane);
     }
-    report_overflow(exporter);
-    report_drop(exporter, queue_wait(exporter->queue, 1, 0),
-                "the collector had not taken them by the time of exit");
+    while (sort_some(exporter))
+        continue;
     return NULL;
 }
 
 int exporter_start(struct exporter *exporter)
 {
-    int r = otlp_http_new(&exporter->config, is_out_of_time, exporter, &exporter->http);
+    int r = exporter->meter ? meter_start(exporter->meter) : 0;
+
+    exporter->started = true;
+    for (struct lane **lane = exporter->lanes; *lane; lane++)
+        r = r < 0 ? r : lane_start(*lane);
     if (r < 0)
         return r;
-    r = trace_random_seed(&exporter->jitter);
-    if (r == 0)
-        r = worker_start(&exporter->thread, run, exporter);
-    if (r < 0)
-        return log_errno(r, "cannot start span export");
-    exporter->running = true;
-    return 0;
+    r = worker_start(&exporter->thread, sort, exporter);
+    exporter->sorting = r == 0;
+    return r < 0 ? log_errno(r, "cannot start export") : 0;
 }
 
 void exporter_stop(struct exporter *exporter)
 {
-    if (!exporter->running)
+    struct lane *spans = exporter->spans, *logs = exporter->logs;
+
+    if (!exporter->started)
         return;
-    exporter->running = false;
-    queue_close(exporter->queue, monotonic_ns() + FLUSH_NS);
-    pthread_join(exporter->thread, NULL);
+    exporter->started = false;
+    queue_close(exporter->inbox, 0);
+    if (exporter->sorting)
+        pthread_join(exporter->thread, NULL);
+
+    uint64_t deadline_ns = monotonic_ns() + COURIER_FLUSH_NS;
+    if (exporter->meter)
+        meter_close(exporter->meter, deadline_ns);
+    if (spans) {
+        lane_close(spans, deadline_ns);
+        lane_join(spans);
+    }
+    if (exporter->meter)
+        meter_join(exporter->meter);
+    if (!logs)
+        return;
+    /* Logs go last, since they tell of what the others have lost. */
+    while (exporter->sorting && sort_some(exporter))
+        continue;
+    uint64_t least_ns = monotonic_ns() + (exporter->lossless ? COURIER_FLUSH_NS : LAST_LOGS_NS);
+    lane_close(logs, MAX(deadline_ns, least_ns));
+    lane_join(logs);
 }
 
 void exporter_free(struct exporter *exporter)
@@ -233,10 +229,13 @@ void exporter_free(struct exporter *exporter)
     if (!exporter)
         return;
     exporter_stop(exporter);
-    otlp_http_free(exporter->http);
-    queue_free(exporter->queue);
+    for (struct lane **lane = exporter->lanes; *lane; lane++)
+        lane_free(*lane);
+    meter_free(exporter->meter);
+    queue_free(exporter->inbox);
     otlp_config_free(&exporter->config);
+    buf_free(&exporter->resource);
+    buf_free(&exporter->scope);
     buf_free(&exporter->batch);
-    buf_free(&exporter->request);
     free(exporter);
 }

@@ -50,7 +50,7 @@ static const struct {
     { "record.", GAP_RECORD },
     { "span.", GAP_EXPORT },
     { "log.", GAP_EXPORT },
-    { "spool.", GAP_EXPORT },
+    { "metric.", GAP_EXPORT },
 };
 
 enum gap_stage gap_stage_of(struct text kind)

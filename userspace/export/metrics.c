@@ -179,6 +179,21 @@ void metrics_count_lost_spans(struct metrics *metrics, uint64_t count)
     metrics->lost_spans += count;
 }
 
+void metrics_count_lost_logs(struct metrics *metrics, uint64_t count)
+{
+    metrics->lost_logs += count;
+}
+
+void metrics_count_lost_points(struct metrics *metrics, uint64_t count)
+{
+    metrics->lost_points += count;
+}
+
+void metrics_set_spooled(struct metrics *metrics, enum otlp_signal signal, uint64_t count)
+{
+    metrics->spooled[signal] = count;
+}
+
 static struct census *spare_census(struct metrics *metrics)
 {
     return &metrics->censuses[~metrics->census_count & 1];

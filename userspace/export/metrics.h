@@ -4,6 +4,7 @@
 #include "base/buf.h"
 #include "export/chain.h"
 #include "export/report.h"
+#include "otlp/message.h"
 #include "policy/policy.h"
 
 /* Binds ADDR:PORT and listens. Returns the socket, or logs the cause and returns a negative errno.
@@ -56,6 +57,9 @@ void metrics_end_census(struct metrics *metrics);
 /* For any thread: those that write records and spans count what they lose. */
 void metrics_count_lost_records(struct metrics *metrics, uint64_t count);
 void metrics_count_lost_spans(struct metrics *metrics, uint64_t count);
+void metrics_count_lost_logs(struct metrics *metrics, uint64_t count);
+void metrics_count_lost_points(struct metrics *metrics, uint64_t count);
+void metrics_set_spooled(struct metrics *metrics, enum otlp_signal signal, uint64_t count);
 
 /* For the thread that writes records. */
 void metrics_set_chain_head(struct metrics *metrics, const struct chain_head *head);

@@ -54,6 +54,9 @@ struct metrics {
     struct chain_cell chain_head;
     _Atomic uint64_t lost_records;
     _Atomic uint64_t lost_spans;
+    _Atomic uint64_t lost_logs;
+    _Atomic uint64_t lost_points;
+    _Atomic uint64_t spooled[OTLP_SIGNAL_COUNT];
     _Atomic uint64_t ring_peak_bytes;
     _Atomic uint64_t ring_bytes;
     _Atomic uint64_t start_unix_s;

@@ -155,6 +155,9 @@ static void walk_gaps(struct walk *walk)
     counter(walk, "callgate_gaps_total", "", "Things that were missed or lost.");
     point_with(walk, "kind", "record.lost", losses[GAP_RECORD]);
     point_with(walk, "kind", "span.lost", losses[GAP_EXPORT]);
+    point_with(walk, "kind", "log.lost", metrics->lost_logs);
+    point_with(walk, "kind", "metric.lost", metrics->lost_points);
+    losses[GAP_EXPORT] += metrics->lost_logs + metrics->lost_points;
     rows(walk, gaps, NAMES("kind"), 0);
 
     for (size_t i = 0; i < series_count(gaps); i++)
@@ -272,6 +275,9 @@ static void walk_agent(struct walk *walk)
     point(walk, metrics->ring_peak_bytes);
     gauge(walk, "callgate_ring_size_bytes", "By", "The backlog at which events are lost.");
     point(walk, metrics->ring_bytes);
+    gauge(walk, "callgate_spooled", "", "Spans and logs that wait on disk for the collector.");
+    point_with(walk, "signal", "traces", metrics->spooled[OTLP_TRACES]);
+    point_with(walk, "signal", "logs", metrics->spooled[OTLP_LOGS]);
     gauge(walk, "callgate_heartbeat_age_seconds", "s",
           "Since the thread that judges last went round, as it does each second.");
     if (heartbeat_ns)

@@ -21,6 +21,7 @@ struct queue {
     size_t first; /* offset of the oldest item */
     size_t used;
     size_t count;
+    size_t outside_count;
     size_t awaited_count;
     uint64_t *counter;
     uint64_t own_counter;
@@ -87,35 +88,48 @@ static bool has_room(const struct queue *queue, size_t len, enum queue_claim cla
 
 static bool is_worth_taking(const struct queue *queue, size_t count)
 {
-    return queue->count >= count || queue->count > queue->limits.items / 2 ||
+    return queue->count + queue->outside_count >= count || queue->count > queue->limits.items / 2 ||
            queue->used > queue->limits.bytes / 2;
 }
 
-bool queue_push(struct queue *queue, struct text bytes, enum queue_claim claim)
+static void unlock_and_wake(struct queue *queue)
 {
-    size_t len = sizeof(struct item_head) + bytes.len;
+    bool wake = queue->awaited_count != NOT_WAITING && is_worth_taking(queue, queue->awaited_count);
+
+    if (wake)
+        queue->awaited_count = NOT_WAITING;
+    pthread_mutex_unlock(&queue->lock);
+    if (wake)
+        pthread_cond_signal(&queue->filled);
+}
+
+struct queue_receipt queue_offer(struct queue *queue, struct queue_item item,
+                                 enum queue_claim claim)
+{
+    size_t len = sizeof(struct item_head) + item.bytes.len;
 
     pthread_mutex_lock(&queue->lock);
     while (claim == QUEUE_PATIENT && queue->count && !queue->stuck && !has_room(queue, len, claim))
         pthread_cond_wait(&queue->drained, &queue->lock);
 
-    struct item_head head = { ++*queue->counter, bytes.len };
+    struct item_head head = { item.number ? item.number : ++*queue->counter, item.bytes.len };
     bool fits = has_room(queue, len, claim);
     if (fits) {
         ring_append(queue, &head, sizeof(head));
-        ring_append(queue, bytes.ptr, bytes.len);
+        ring_append(queue, item.bytes.ptr, item.bytes.len);
         queue->count++;
     } else {
         queue->dropped++;
     }
-    bool wake = queue->awaited_count != NOT_WAITING && is_worth_taking(queue, queue->awaited_count);
-    if (wake)
-        queue->awaited_count = NOT_WAITING;
-    pthread_mutex_unlock(&queue->lock);
+    unlock_and_wake(queue);
+    return (struct queue_receipt){ head.number, fits };
+}
 
-    if (wake)
-        pthread_cond_signal(&queue->filled);
-    return fits;
+void queue_set_outside(struct queue *queue, size_t count)
+{
+    pthread_mutex_lock(&queue->lock);
+    queue->outside_count = count;
+    unlock_and_wake(queue);
 }
 
 void queue_close(struct queue *queue, uint64_t deadline_ns)
@@ -150,9 +164,17 @@ size_t queue_wait(struct queue *queue, size_t count, uint64_t deadline_ns)
             break;
     }
     queue->awaited_count = NOT_WAITING;
-    size_t waiting = queue->count;
+    size_t waiting = queue->count + queue->outside_count;
     pthread_mutex_unlock(&queue->lock);
     return waiting;
+}
+
+size_t queue_count(struct queue *queue)
+{
+    pthread_mutex_lock(&queue->lock);
+    size_t count = queue->count;
+    pthread_mutex_unlock(&queue->lock);
+    return count;
 }
 
 bool queue_pause(struct queue *queue, uint64_t deadline_ns)
@@ -167,14 +189,19 @@ bool queue_pause(struct queue *queue, uint64_t deadline_ns)
 
 size_t queue_take(struct queue *queue, size_t limit, struct buf *batch)
 {
+    return queue_take_within(queue, (struct queue_limits){ limit, SIZE_MAX }, batch);
+}
+
+size_t queue_take_within(struct queue *queue, struct queue_limits limits, struct buf *batch)
+{
     pthread_mutex_lock(&queue->lock);
-    size_t count = MIN(queue->count, limit);
+    size_t most = MIN(queue->count, limits.items);
     size_t first = queue->first;
     pthread_mutex_unlock(&queue->lock);
 
     /* Producers only append, so the copying need not keep them out. */
-    size_t len = 0;
-    for (size_t i = 0; i < count; i++) {
+    size_t count = 0, len = 0;
+    for (; count < most && len < limits.bytes; count++) {
         struct item_head head;
         ring_read(queue, first + len, &head, sizeof(head));
         len += sizeof(head) + head.len;

@@ -22,6 +22,11 @@ struct queue_item {
     struct text bytes;
 };
 
+struct queue_receipt {
+    uint64_t number;
+    bool queued; /* if not, it is counted as dropped */
+};
+
 struct queue;
 
 /* Every item offered, even a dropped one, takes the next number from `*counter`, which must outlive
@@ -29,8 +34,17 @@ struct queue;
 struct queue *queue_new(struct queue_limits limits, uint64_t *counter);
 void queue_free(struct queue *queue);
 
-/* Returns whether the item was queued. If not, it is counted as dropped. */
-bool queue_push(struct queue *queue, struct text bytes, enum queue_claim claim);
+/* An item that has a number from another queue keeps it, and takes none from the counter. */
+struct queue_receipt queue_offer(struct queue *queue, struct queue_item item,
+                                 enum queue_claim claim);
+
+static inline bool queue_push(struct queue *queue, struct text bytes, enum queue_claim claim)
+{
+    return queue_offer(queue, (struct queue_item){ .bytes = bytes }, claim).queued;
+}
+
+/* Tells queue_wait() of `count` more items, which the consumer takes from somewhere else. */
+void queue_set_outside(struct queue *queue, size_t count);
 
 /* Asks the consumer to finish by `deadline_ns` on the monotonic clock. */
 void queue_close(struct queue *queue, uint64_t deadline_ns);
@@ -44,6 +58,9 @@ uint64_t queue_close_deadline(const struct queue *queue);
  * Returns how many items wait. */
 size_t queue_wait(struct queue *queue, size_t count, uint64_t deadline_ns);
 
+/* Not counting those outside. */
+size_t queue_count(struct queue *queue);
+
 /* Sleeps until `deadline_ns` whatever is added. Returns false, at once, when the queue is closed
  * and that is too late for it. */
 bool queue_pause(struct queue *queue, uint64_t deadline_ns);
@@ -51,6 +68,9 @@ bool queue_pause(struct queue *queue, uint64_t deadline_ns);
 /* Replaces `batch` with up to `limit` of the oldest items and returns their number. They are gone
  * from the queue even if `batch` has failed. */
 size_t queue_take(struct queue *queue, size_t limit, struct buf *batch);
+
+/* Likewise, and stops after the item that reaches `limits.bytes`. */
+size_t queue_take_within(struct queue *queue, struct queue_limits limits, struct buf *batch);
 
 /* Splits the first item off a batch that is not empty. */
 struct queue_item queue_next_item(struct text *batch);

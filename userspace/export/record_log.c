@@ -113,9 +113,10 @@ static void release(struct record_log *log)
     free(log);
 }
 
-void record_log_add(struct record_log *log, struct text packed_entry, enum queue_claim claim)
+struct queue_receipt record_log_add(struct record_log *log, struct text packed_entry,
+                                    enum queue_claim claim)
 {
-    queue_push(log->queue, packed_entry, claim);
+    return queue_offer(log->queue, (struct queue_item){ .bytes = packed_entry }, claim);
 }
 
 static bool add_gap(struct record_log *log, const char *kind, const char *reason, uint64_t count)
@@ -125,15 +126,6 @@ static bool add_gap(struct record_log *log, const char *kind, const char *reason
     struct entry_storage storage;
 
     return queue_push(log->queue, entry_pack(&entry, &storage), QUEUE_IMPORTANT);
-}
-
-bool record_log_add_lost_spans(struct record_log *log, const char *reason, uint64_t count)
-{
-    bool queued = add_gap(log, "span.lost", reason, count);
-
-    if (queued && log->metrics)
-        metrics_count_lost_spans(log->metrics, count);
-    return queued;
 }
 
 static const char *describe_loss(int error)

@@ -11,9 +11,9 @@ struct record_log;
 struct record_log *record_log_new(const struct reporter_options *options);
 int record_log_start(struct record_log *log);
 
-/* Both may be called from any thread. */
-void record_log_add(struct record_log *log, struct text packed_entry, enum queue_claim claim);
-bool record_log_add_lost_spans(struct record_log *log, const char *reason, uint64_t count);
+/* For any thread. The number is the record's `seq`. */
+struct queue_receipt record_log_add(struct record_log *log, struct text packed_entry,
+                                    enum queue_claim claim);
 
 /* As reporter_stop(). */
 int record_log_stop(struct record_log *log);

@@ -10,6 +10,7 @@
 struct reporter {
     struct record_log *log;
     struct exporter *exporter; /* NULL while export is off */
+    struct otlp_sampler sampler;
     bool lossless;
     char policy_hash[POLICY_HASH_SIZE];
     struct trace_random random;
@@ -24,13 +25,20 @@ int reporter_new(const struct reporter_options *options, struct reporter **ret)
         reporter->log = record_log_new(options);
     if (!reporter || !reporter->log)
         return log_errno(-ENOMEM, "cannot set up the log");
-    int r = exporter_new(reporter->log, options->lossless, &reporter->exporter);
+    int r = exporter_new(options, reporter->log, &reporter->exporter);
     if (r < 0)
         return r;
+    if (reporter->exporter)
+        reporter->sampler = exporter_sampler(reporter->exporter);
     reporter->lossless = options->lossless;
     reporter_set_policy_hash(reporter, options->policy_hash);
     *ret = MOVE(reporter);
     return 0;
+}
+
+struct reporter_fds reporter_fds(const struct reporter *reporter)
+{
+    return reporter->exporter ? exporter_fds(reporter->exporter) : (struct reporter_fds){ -1, -1 };
 }
 
 int reporter_start(struct reporter *reporter)
@@ -63,14 +71,26 @@ static enum queue_claim claim_for(const struct reporter *reporter, bool importan
     return important ? QUEUE_IMPORTANT : QUEUE_ROUTINE;
 }
 
-static void add_record_and_span(struct reporter *reporter, struct entry *entry)
+static void add(struct reporter *reporter, struct entry *entry, bool important)
 {
     struct text packed = pack(reporter, entry);
-    enum queue_claim claim = claim_for(reporter, entry->facts.verdict != VERDICT_ALLOW);
+    enum queue_claim claim = claim_for(reporter, important);
+    uint64_t seq = record_log_add(reporter->log, packed, claim).number;
 
-    record_log_add(reporter->log, packed, claim);
     if (reporter->exporter)
-        exporter_add(reporter->exporter, packed, claim);
+        exporter_add(reporter->exporter, entry, (struct queue_item){ seq, packed }, claim);
+}
+
+/* Only the span of something allowed can be sampled out. Returns the span. */
+static struct trace_context add_with_span(struct reporter *reporter, struct entry *entry,
+                                          bool is_sampled)
+{
+    bool important = entry->facts.verdict != VERDICT_ALLOW;
+
+    if (!important && !is_sampled)
+        entry->facts.trace.flags &= ~TRACE_FLAG_SAMPLED;
+    add(reporter, entry, important);
+    return entry->facts.trace;
 }
 
 struct trace_context reporter_decision(struct reporter *reporter,
@@ -78,29 +98,34 @@ struct trace_context reporter_decision(struct reporter *reporter,
 {
     struct trace_context trace = trace_of_decision(&reporter->random, report->decision);
     struct entry entry = entry_of_decision(report, trace);
+    enum otlp_parent parent = reporter->sampler.follows_parent
+                                  ? trace_parent_of(report->decision->traceparent)
+                                  : OTLP_NO_PARENT;
 
-    add_record_and_span(reporter, &entry);
-    return trace;
+    return add_with_span(reporter, &entry,
+                         otlp_sampler_keeps(&reporter->sampler, trace.trace_id, parent));
 }
 
 void reporter_effect(struct reporter *reporter, const struct effect_report *report)
 {
     struct trace_context trace = trace_start_span(&reporter->random, TEXT(""));
+    bool is_sampled = otlp_sampler_keeps(&reporter->sampler, trace.trace_id, OTLP_NO_PARENT);
 
     if (report->call_count == 1) {
         memcpy(trace.trace_id, report->calls->trace_id, sizeof(trace.trace_id));
         memcpy(trace.parent_id, report->calls->span_id, sizeof(trace.parent_id));
-        trace.flags = report->calls->flags;
+        trace.flags = report->calls->flags | TRACE_FLAG_SAMPLED;
+        is_sampled = report->calls->flags & TRACE_FLAG_SAMPLED;
     }
     struct entry entry = entry_of_effect(report, trace);
-    add_record_and_span(reporter, &entry);
+    add_with_span(reporter, &entry, is_sampled);
 }
 
 void reporter_event(struct reporter *reporter, const struct event_report *report)
 {
     struct entry entry = entry_of_event(report);
 
-    record_log_add(reporter->log, pack(reporter, &entry), claim_for(reporter, true));
+    add(reporter, &entry, true);
 }
 
 int reporter_stop(struct reporter *reporter)

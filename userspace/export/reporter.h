@@ -10,16 +10,24 @@ struct reporter_options {
     bool log_is_kept; /* `log_fd` is the socket of a log_keeper */
     bool names_head;  /* say on stderr, at the end, where a kept log's chain has got to */
     const char *policy_hash;
-    bool lossless;      /* wait for a slow log or collector instead, as `check` can afford to */
-    uint64_t *last_seq; /* where to count records if that must outlive this process, or NULL */
-    struct metrics *metrics; /* where to count lost records and spans as well, or NULL */
+    const char *state_path; /* where to spool, or NULL */
+    bool lossless;          /* wait for a slow log or collector instead, as `check` can afford to */
+    uint64_t *last_seq;     /* where to count records if that must outlive this process, or NULL */
+    struct metrics *metrics; /* to export, and to count losses in; or NULL */
+};
+
+/* The spools, which a process must keep open to start the reporter. -1 for none. */
+struct reporter_fds {
+    int spans, logs;
 };
 
 struct reporter;
 
-/* Reads the OTEL_* variables and the files they name, and starts no thread, so it may be called
- * before fork() and before privileges are dropped. Logs the cause of a failure. */
+/* Reads the OTEL_* variables and the files they name, and opens the spools. It starts no thread, so
+ * it may be called before fork() and before privileges are dropped. Logs the cause of a failure. */
 int reporter_new(const struct reporter_options *options, struct reporter **ret);
+
+struct reporter_fds reporter_fds(const struct reporter *reporter);
 
 /* Starts the threads. They need no privilege and create no file. */
 int reporter_start(struct reporter *reporter);

@@ -1,12 +1,11 @@
 #include "export/service_client.h"
 
 #include <assert.h>
-#include <curl/curl.h>
 #include <errno.h>
 #include <sys/eventfd.h>
 
 #include "base/clock.h"
-#include "base/version.h"
+#include "base/transfer.h"
 #include "export/worker.h"
 
 #define MAX_REQUESTS 256
@@ -18,7 +17,8 @@ struct request {
     struct request *next;
     uint64_t tag;
     uint64_t deadline_ns;
-    struct buf url, body, answer;
+    struct buf url, body;
+    struct transfer_body answer;
     CURL *curl;
     int error;
 };
@@ -46,7 +46,7 @@ static void request_free(struct request *request)
 {
     buf_free(&request->url);
     buf_free(&request->body);
-    buf_free(&request->answer);
+    buf_free(&request->answer.bytes);
     free(request);
 }
 DEFINE_AUTO(struct request *, request_free)
@@ -72,43 +72,28 @@ static struct request *pop(struct service_client *client, struct requests *queue
 
 /* The thread */
 
-static size_t keep_answer(char *bytes, UNUSED size_t one, size_t len, void *context)
-{
-    struct buf *answer = context;
-
-    if (len > MAX_RESPONSE_BYTES - answer->len)
-        return 0;
-    buf_add(answer, bytes, len);
-    return answer->failed ? 0 : len;
-}
-
 static bool configure(const struct service_client *client, struct request *request)
 {
     uint64_t now_ns = monotonic_ns();
     uint64_t left_ns = request->deadline_ns > now_ns ? request->deadline_ns - now_ns : 0;
     CURL *curl = request->curl;
 
-    return !(curl_easy_setopt(curl, CURLOPT_URL, buf_string(&request->url)) ||
-             curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https") ||
-             curl_easy_setopt(curl, CURLOPT_PROXY, "") ||
-             curl_easy_setopt(curl, CURLOPT_USERAGENT, "callgate/" CALLGATE_VERSION) ||
+    request->answer.limit = MAX_RESPONSE_BYTES;
+    return transfer_prepare(curl, buf_string(&request->url)) &&
+           transfer_collect(curl, &request->answer) &&
+           !(curl_easy_setopt(curl, CURLOPT_PROXY, "") ||
              curl_easy_setopt(curl, CURLOPT_HTTPHEADER, client->headers) ||
              curl_easy_setopt(curl, CURLOPT_POSTFIELDS, buf_string(&request->body)) ||
              curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE, (long)request->body.len) ||
              /* To libcurl 0 is for ever. */
-             curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS, (long)MAX(left_ns / NS_PER_MS, 1)) ||
-             curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L) ||
-             /* Otherwise a timeout waits for a name lookup that hangs. */
-             curl_easy_setopt(curl, CURLOPT_QUICK_EXIT, 1L) ||
-             curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, keep_answer) ||
-             curl_easy_setopt(curl, CURLOPT_WRITEDATA, &request->answer));
+             curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS, (long)MAX(left_ns / NS_PER_MS, 1)));
 }
 
 static void set_failure(struct request *request, int error, const char *cause)
 {
     request->error = error;
-    buf_clear(&request->answer);
-    buf_add_string(&request->answer, cause);
+    buf_clear(&request->answer.bytes);
+    buf_add_string(&request->answer.bytes, cause);
 }
 
 /* The body of an error may repeat the question, so only its status is passed on. */
@@ -292,7 +277,7 @@ bool service_client_take(struct service_client *client, uint64_t *tag, int *erro
     AUTO(request_freep) struct request *request = pop(client, &client->finished);
     client->untaken--;
     buf_clear(answer);
-    buf_add_text(answer, buf_text(&request->answer));
+    buf_add_text(answer, buf_text(&request->answer.bytes));
     *tag = request->tag;
     *error = answer->failed ? -ENOMEM : request->error;
     return true;

@@ -109,6 +109,15 @@ struct trace_context trace_of_decision(struct trace_random *random, const struct
     return trace;
 }
 
+enum otlp_parent trace_parent_of(struct text traceparent)
+{
+    struct trace_context parent;
+
+    if (!read_traceparent(traceparent, &parent))
+        return OTLP_NO_PARENT;
+    return parent.flags & TRACE_FLAG_SAMPLED ? OTLP_PARENT_SAMPLED : OTLP_PARENT_UNSAMPLED;
+}
+
 bool trace_has_parent(const struct trace_context *trace)
 {
     return !is_zero(trace->parent_id, sizeof(trace->parent_id));

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "export/report.h"
+#include "otlp/sampler.h"
 
 #define TRACE_FLAG_SAMPLED 0x01
 #define TRACE_FLAG_RANDOM 0x02
@@ -23,6 +24,9 @@ struct trace_context trace_start_span(struct trace_random *random, struct text t
  * the serial number that they share. */
 struct trace_context trace_of_decision(struct trace_random *random,
                                        const struct decision *decision);
+
+/* What the caller has asked for. */
+enum otlp_parent trace_parent_of(struct text traceparent);
 
 bool trace_has_parent(const struct trace_context *trace);
 

@@ -4,13 +4,6 @@
 
 #define VARINT_MAX_LEN 10
 
-enum wire_type {
-    WIRE_TYPE_VARINT = 0,
-    WIRE_TYPE_FIXED64 = 1,
-    WIRE_TYPE_BYTES = 2,
-    WIRE_TYPE_FIXED32 = 5,
-};
-
 static size_t encode_varint(uint64_t value, uint8_t bytes[VARINT_MAX_LEN])
 {
     size_t len = 0;
@@ -48,7 +41,26 @@ void proto_add_fixed32(struct buf *out, unsigned field, uint32_t value)
 void proto_add_fixed64(struct buf *out, unsigned field, uint64_t value)
 {
     add_varint(out, tag_of(field, WIRE_TYPE_FIXED64));
+    proto_pack_fixed64(out, value);
+}
+
+void proto_add_double(struct buf *out, unsigned field, double value)
+{
+    add_varint(out, tag_of(field, WIRE_TYPE_FIXED64));
+    proto_pack_double(out, value);
+}
+
+void proto_pack_fixed64(struct buf *out, uint64_t value)
+{
     buf_add(out, &(uint64_t){ htole64(value) }, sizeof(value));
+}
+
+void proto_pack_double(struct buf *out, double value)
+{
+    uint64_t bits;
+
+    memcpy(&bits, &value, sizeof(bits));
+    proto_pack_fixed64(out, bits);
 }
 
 void proto_add_bytes(struct buf *out, unsigned field, const void *bytes, size_t len)
@@ -108,12 +120,6 @@ void proto_close(struct buf *out, size_t mark)
     memcpy(out->ptr + mark - 1, length, extra + 1);
 }
 
-struct field {
-    uint64_t tag;
-    uint64_t number;
-    struct text bytes;
-};
-
 static bool read_varint(struct text *input, uint64_t *value)
 {
     *value = 0;
@@ -136,41 +142,44 @@ static bool read_bytes(struct text *input, uint64_t len, struct text *bytes)
     return true;
 }
 
-static bool read_field(struct text *input, struct field *field)
+bool proto_next(struct text *message, struct proto_field *field)
 {
-    if (!read_varint(input, &field->tag))
+    uint64_t tag;
+
+    if (!read_varint(message, &tag))
         return false;
-    switch (field->tag & 7) {
+    *field = (struct proto_field){ .number = tag >> 3, .type = tag & 7 };
+    switch (field->type) {
     case WIRE_TYPE_VARINT:
-        return read_varint(input, &field->number);
+        return read_varint(message, &field->varint);
     case WIRE_TYPE_FIXED64:
-        return read_bytes(input, sizeof(uint64_t), &field->bytes);
+        return read_bytes(message, sizeof(uint64_t), &field->bytes);
     case WIRE_TYPE_BYTES:
-        return read_varint(input, &field->number) &&
-               read_bytes(input, field->number, &field->bytes);
+        return read_varint(message, &field->varint) &&
+               read_bytes(message, field->varint, &field->bytes);
     case WIRE_TYPE_FIXED32:
-        return read_bytes(input, sizeof(uint32_t), &field->bytes);
+        return read_bytes(message, sizeof(uint32_t), &field->bytes);
     default:
         return false;
     }
 }
 
-static struct field find_field(struct text message, uint64_t tag)
+static struct proto_field find_field(struct text message, unsigned number, enum wire_type type)
 {
-    struct field found = { 0 }, field = { 0 };
+    struct proto_field found = { 0 }, field;
 
-    while (read_field(&message, &field))
-        if (field.tag == tag)
+    while (proto_next(&message, &field))
+        if (field.number == number && field.type == type)
             found = field;
     return found;
 }
 
 struct text proto_find_bytes(struct text message, unsigned field)
 {
-    return find_field(message, tag_of(field, WIRE_TYPE_BYTES)).bytes;
+    return find_field(message, field, WIRE_TYPE_BYTES).bytes;
 }
 
 uint64_t proto_find_varint(struct text message, unsigned field)
 {
-    return find_field(message, tag_of(field, WIRE_TYPE_VARINT)).number;
+    return find_field(message, field, WIRE_TYPE_VARINT).varint;
 }

@@ -87,8 +87,9 @@ static _Noreturn void become_engine(struct supervisor *supervisor, int link_fd, 
         .ring_fd = supervisor->probes.ring_fd,
         .lifeline_fd = lifeline_fd,
     };
-    int kept[] = { link_fd,          lifeline_fd,      setup.ring_fd,
-                   setup.metrics_fd, setup.answers_fd, supervisor->options->log_fd };
+    const struct reporter_fds spools = reporter_fds(supervisor->reporter);
+    int kept[] = { spools.spans,  spools.logs,      link_fd,          lifeline_fd,
+                   setup.ring_fd, setup.metrics_fd, setup.answers_fd, supervisor->options->log_fd };
 
     _exit(spawn_isolate(kept, ARRAY_SIZE(kept), setup.board) < 0 ? EXIT_FAILURE
                                                                  : engine_run(&setup));

@@ -64,6 +64,7 @@ static int prepare_engine(struct supervisor *supervisor)
         .names_head = !supervisor->options->command,
         .policy_hash = policy_hash(supervisor->rulebook.policy),
         .metrics = supervisor->metrics,
+        .state_path = supervisor->options->state_path,
         .last_seq = &supervisor->exchange->last_seq,
     };
     return (listen && supervisor->metrics_fd < 0) ||
