@@ -33,9 +33,9 @@ SKELETONS := $(patsubst bpf/%.bpf.c,$(BUILD)/%.skel.h,$(wildcard bpf/*.bpf.c))
 NATIVE_SERVER_SOURCES := $(wildcard test/servers/native/*.c)
 SERVERS := $(addprefix $(BUILD)/servers/,native native-dynamic native-musl strict-go)
 SERVERS += $(addprefix $(BUILD)/servers/http-,go go-pie openssl gnutls)
-SETUPS := $(addprefix setup-,build unit servers node python metrics lint)
+SETUPS := $(addprefix setup-,build unit servers node python metrics lint browser)
 
-.PHONY: all servers test unit e2e demo bench vmtest clean $(SETUPS)
+.PHONY: all servers test unit e2e demo bench pagetest bench-audit vmtest clean $(SETUPS)
 .SECONDARY:
 .DELETE_ON_ERROR:
 
@@ -179,6 +179,12 @@ bench: all setup-node setup-servers
 	$(AS_ROOT) node tools/bench/http.mjs
 	$(MAKE) $(BUILD)/bench/mask_speed && $(BUILD)/bench/mask_speed test/node_modules
 
+pagetest: all setup-node setup-browser
+	node --test test/page/page.test.mjs
+
+bench-audit: all setup-node setup-browser
+	node tools/bench/audit.mjs
+
 vmtest: all servers setup-node setup-python
 	$(AS_ROOT) tools/vmtest/run
 
@@ -216,8 +222,9 @@ lint-python: setup-python
 	$(PYTHON) -m mypy $(call find_files,tools,*.py)
 
 lint-javascript: setup-node
-	$(NODE_BIN)/eslint --config test/eslint.config.mjs test tools
+	$(NODE_BIN)/eslint --config test/eslint.config.mjs test tools userspace/audit/page
 	$(NODE_BIN)/tsc --project tools
+	$(NODE_BIN)/tsc --project userspace/audit/page
 
 lint-go: setup-servers
 	! gofmt -d $(GO_FILES) | grep .

@@ -43,7 +43,9 @@ function makeTool(set, index) {
     name,
     {
       type: "string",
-      ...(careful(20 + at) && { description: `The ${name} of the ${noun}, as the service has it.` }),
+      ...(careful(20 + at) && {
+        description: `The ${name} of the ${noun}, as the service has it.`,
+      }),
       ...(careful(30 + at) && { pattern: "^[a-z0-9/_-]{1,200}$", maxLength: 200 }),
     },
   ]);

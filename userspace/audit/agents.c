@@ -8,7 +8,9 @@
 #include "base/version.h"
 
 #define CONNECT_TIMEOUT_MS 5000
-#define IDLE_WAIT_MS 1000
+#define IDLE_WAIT_MS 100
+#define RETRIES 3 /* an agent writes few inventories at once, and answers 503 to the rest */
+#define RETRY_AFTER_NS NS_PER_S
 #define SHORTEST_HIDDEN_TOKEN 8 /* a shorter one would occur by chance */
 
 DEFINE_AUTO(CURLU *, curl_url_cleanup)
@@ -21,13 +23,15 @@ struct transfer {
     struct buf url, body;
     struct curl_slist *connect_to;
     CURL *curl;
+    unsigned retries;
+    uint64_t not_before_ns;
     char error[CURL_ERROR_SIZE];
 };
 
 struct fetcher {
     struct fleet *fleet;
     const struct agents_options *options;
-    struct transfer *transfers, **end;
+    struct transfer *transfers, **end; /* in the order in which they are to begin */
     struct table by_name;
     struct curl_slist *headers;
     CURLM *multi;
@@ -75,6 +79,12 @@ void buf_add_public_url(struct buf *out, const char *url)
     buf_add_string(out, shown ? shown : "(not a URL)");
 }
 
+static void enqueue(struct fetcher *fetcher, struct transfer *transfer)
+{
+    *fetcher->end = transfer;
+    fetcher->end = &transfer->next;
+}
+
 /* NULL if it is there already. With `address`, the URL's host still names it to HTTP and TLS. */
 static struct transfer *add_transfer(struct fetcher *fetcher, const char *url, const char *address)
 {
@@ -93,8 +103,7 @@ static struct transfer *add_transfer(struct fetcher *fetcher, const char *url, c
     if (fleet->failed)
         return NULL;
     transfer->source = source;
-    *fetcher->end = transfer;
-    fetcher->end = &transfer->next;
+    enqueue(fetcher, transfer);
     buf_add_string(&transfer->url, url);
     if (address) {
         buf_printf(&route, strchr(address, ':') ? "::[%s]:" : "::%s:", address);
@@ -213,11 +222,29 @@ static void hide_token(char *bytes, size_t len, struct text token)
 
 static const char *advice_on(long status, bool has_token)
 {
-    if (status == 401 || status == 403)
+    if (status == 403)
+        return "; an agent with --listen-cert wants https";
+    if (status == 401)
         return has_token ? "; it does not accept the token" : "; give --token-file";
     if (status == 404)
         return "; does the agent have --inventory-token?";
     return status / 100 == 3 ? "; redirects are not followed" : "";
+}
+
+/* Queues a copy, which takes over the URL. */
+static void try_later(struct fetcher *fetcher, struct transfer *transfer)
+{
+    struct transfer *again = fleet_alloc(fetcher->fleet, 1, sizeof(*again));
+
+    if (!again)
+        return;
+    *again = (struct transfer){ .source = transfer->source,
+                                .url = transfer->url,
+                                .connect_to = MOVE(transfer->connect_to),
+                                .retries = transfer->retries + 1,
+                                .not_before_ns = monotonic_ns() + RETRY_AFTER_NS };
+    transfer->url = (struct buf){ 0 };
+    enqueue(fetcher, again);
 }
 
 static void take_answer(struct fetcher *fetcher, struct transfer *transfer, CURLcode code)
@@ -230,7 +257,9 @@ static void take_answer(struct fetcher *fetcher, struct transfer *transfer, CURL
     curl_easy_getinfo(transfer->curl, CURLINFO_RESPONSE_CODE, &status);
     hide_token(transfer->body.ptr, transfer->body.len, token);
     hide_token(transfer->error, strlen(transfer->error), token);
-    if (status > 200)
+    if (status == 503 && transfer->retries < RETRIES)
+        try_later(fetcher, transfer);
+    else if (status > 200)
         fleet_note_problem(fleet, source, "it answered HTTP %ld%s", status,
                            advice_on(status, token.len));
     else if (code == CURLE_WRITE_ERROR)
@@ -246,14 +275,20 @@ static void take_answer(struct fetcher *fetcher, struct transfer *transfer, CURL
         merge_inventory(fleet, source, buf_text(&transfer->body));
 }
 
+static bool may_begin(const struct fetcher *fetcher, const struct transfer *transfer)
+{
+    return transfer && fetcher->running < fetcher->options->parallel &&
+           transfer->not_before_ns <= monotonic_ns();
+}
+
 static void run(struct fetcher *fetcher)
 {
-    struct transfer *waiting = fetcher->transfers;
+    struct transfer **waiting = &fetcher->transfers;
     int count;
 
-    while (!fetcher->fleet->failed && (waiting || fetcher->running)) {
-        for (; waiting && fetcher->running < fetcher->options->parallel; waiting = waiting->next)
-            begin(fetcher, waiting);
+    while (!fetcher->fleet->failed && (*waiting || fetcher->running)) {
+        for (; may_begin(fetcher, *waiting); waiting = &(*waiting)->next)
+            begin(fetcher, *waiting);
         unsigned before = fetcher->running;
         fetcher->fleet->failed |= curl_multi_perform(fetcher->multi, &count) != CURLM_OK;
         for (CURLMsg *done; (done = curl_multi_info_read(fetcher->multi, &count));) {
@@ -263,7 +298,7 @@ static void run(struct fetcher *fetcher)
             release(fetcher, (struct transfer *)transfer);
             fetcher->running--;
         }
-        if (fetcher->running && fetcher->running == before)
+        if (fetcher->running == before)
             curl_multi_poll(fetcher->multi, NULL, 0, IDLE_WAIT_MS, NULL);
     }
 }

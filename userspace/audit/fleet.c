@@ -88,7 +88,7 @@ void fleet_count(struct fleet *fleet, struct count **list, struct text name, str
     struct count *item = find_count(*list, name, kind, &length);
 
     if (!item && length >= MAX_COUNTS) {
-        name = fleet_keep(fleet, TEXT("(others)"));
+        name = fleet_keep(fleet, TEXT(COUNT_OTHERS));
         kind = (struct text){ 0 };
         item = find_count(*list, name, kind, &length);
     }

@@ -14,7 +14,9 @@ enum source_kind {
     SOURCE_GATE,
 };
 
-/* A short list in order of name. What does not fit is counted under "(others)". */
+#define COUNT_OTHERS "(others)"
+
+/* A short list in order of name. What does not fit is counted under COUNT_OTHERS. */
 struct count {
     struct count *next;
     struct text name;
@@ -91,7 +93,7 @@ struct place {
 
 struct fleet_server {
     struct place place;
-    struct text name;
+    struct text name;         /* fleet_finish() adds what tells it from others of that name */
     struct variant *variants; /* the commonest first */
 
     /* From fleet_finish() on. */
@@ -109,13 +111,13 @@ struct bar {
 
 #define GRADE_LETTERS "ABCDF"
 
-/* Counts of servers, but for the first and last lines. */
 struct fleet_summary {
     size_t sources_read, sources_incomplete, nodes, policies;
-    size_t by_letter[sizeof(GRADE_LETTERS) - 1];
-    size_t ungraded, unnamed, drifted, differing, uncovered, below;
+    size_t by_letter[sizeof(GRADE_LETTERS) - 1];                    /* servers */
+    size_t ungraded, unnamed, drifted, differing, uncovered, below; /* servers */
     uint64_t running, ended, refused, would_refuse;
     bool passed;
+    const struct source *oldest; /* of those that say their time, or NULL */
 };
 
 /* All zeroes is an empty one. Running out of memory sets `failed`, and fleet_finish() says so. */

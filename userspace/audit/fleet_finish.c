@@ -3,6 +3,7 @@
 
 #include "audit/fleet.h"
 
+#define QUALIFIERS 5
 #define ORDER(a, b) (((a) > (b)) - ((a) < (b)))
 #define ITEM(type, slot) (*(const type *const *)(slot))
 
@@ -22,7 +23,7 @@ static int compare_replicas(const void *left, const void *right)
 {
     const struct replica *a = ITEM(struct replica, left), *b = ITEM(struct replica, right);
     const int orders[] = {
-        text_order(a->source->node, b->source->node),
+        strverscmp(a->source->node.ptr ?: "", b->source->node.ptr ?: ""),
         ORDER(a->source->index, b->source->index),
         text_order(a->pod, b->pod),
         ORDER(a->pid, b->pid),
@@ -192,6 +193,46 @@ static void finish_server(struct fleet *fleet, struct fleet_server *server)
     }
 }
 
+static struct text qualifier_of(const struct fleet_server *server, size_t level)
+{
+    const struct place *place = &server->place;
+    const struct text qualifiers[QUALIFIERS] = {
+        place->container,
+        place->program,
+        place->transport,
+        place->owner,
+        place->source ? place->source->name : (struct text){ 0 },
+    };
+
+    return qualifiers[level];
+}
+
+/* Adds one qualifier to the names that several servers have, if they differ in it. */
+static void qualify_names(struct fleet *fleet, size_t level)
+{
+    AUTO(table_free) struct table first = { 0 }, ambiguous = { 0 };
+    AUTO(buf_free) struct buf name = { 0 };
+
+    for (size_t i = 0; i < fleet->server_count; i++) {
+        struct fleet_server *server = fleet->servers[i], *other = table_get(&first, server->name);
+        if (!other || qualifier_of(other, level).ptr != qualifier_of(server, level).ptr)
+            fleet->failed |= table_put(other ? &ambiguous : &first, server->name, server) < 0;
+    }
+    for (size_t i = 0; i < fleet->server_count; i++) {
+        struct fleet_server *server = fleet->servers[i];
+        struct text qualifier = qualifier_of(server, level);
+        if (!qualifier.len || !table_get(&ambiguous, server->name))
+            continue;
+        buf_clear(&name);
+        buf_add_text(&name, server->name);
+        buf_add_string(&name, " (");
+        buf_add_text(&name, qualifier);
+        buf_add_char(&name, ')');
+        server->name = fleet_keep(fleet, buf_text(&name));
+        fleet->failed |= name.failed;
+    }
+}
+
 static void sum_up_server(struct fleet *fleet, const struct fleet_server *server)
 {
     struct fleet_summary *summary = &fleet->summary;
@@ -223,6 +264,8 @@ static void sum_up_sources(struct fleet *fleet)
             continue;
         fleet->failed |=
             table_put(&nodes, source->node.len ? source->node : source->name, NULL) < 0;
+        if (source->time_ns && (!summary->oldest || source->time_ns < summary->oldest->time_ns))
+            summary->oldest = source;
         if (source->policy_hash.len)
             fleet->failed |= table_put(&policies, source->policy_hash, NULL) < 0;
     }
@@ -243,6 +286,8 @@ int fleet_finish(struct fleet *fleet, const struct bar *bar)
         sum_up_server(fleet, entry->value);
         fleet->servers[fleet->server_count++] = entry->value;
     }
+    for (size_t level = 0; level < QUALIFIERS; level++)
+        qualify_names(fleet, level);
     qsort(fleet->servers, fleet->server_count, sizeof(*fleet->servers), compare_servers);
     sum_up_sources(fleet);
     summary->passed =

@@ -114,6 +114,9 @@ static struct count *read_drift(struct reader *reader, const struct json_node *s
         struct text tool = read_text(reader, item, "tool");
         fleet_count(reader->fleet, &list, tool, read_text(reader, item, "kind"), 1);
     }
+    if (read_count(reader, server, "drift_omitted"))
+        fleet_count(reader->fleet, &list, fleet_keep(reader->fleet, TEXT(COUNT_OTHERS)),
+                    (struct text){ 0 }, 1);
     return list;
 }
 

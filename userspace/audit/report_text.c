@@ -1,12 +1,15 @@
 #include <inttypes.h>
 
 #include "audit/report.h"
+#include "base/clock.h"
 #include "base/grid.h"
 
 #define NAME_WIDTH 80
 #define PROSE_WIDTH 1000
 #define LISTED_VARIANTS 8
 #define LISTED_REPLICAS 3
+#define FINDING_INDENT 13
+#define STALE_NS (3600 * NS_PER_S)
 
 static const struct grid_column columns[] = {
     { .title = "GRADE" },
@@ -25,7 +28,7 @@ static void add_notes(struct grid *grid, const struct fleet_server *server)
 {
     AUTO(buf_free) struct buf cell = { 0 };
     const char *notes[] = {
-        server->unnamed ? "unnamed" : NULL,     server->calls.drift ? "drift" : NULL,
+        server->unnamed ? "no-policy" : NULL,   server->calls.drift ? "drift" : NULL,
         server->differences ? "differs" : NULL, server->calls.not_covered ? "uncovered" : NULL,
         server->ungraded ? "ungraded" : NULL,
     };
@@ -93,7 +96,26 @@ static void add_prose(struct buf *out, const char *before, struct text text)
     buf_add_char(out, '\n');
 }
 
-static void add_findings(const struct fleet_server *server, struct buf *out)
+/* Breaks lines between words if there is a `width`. */
+static void add_paragraph(struct buf *out, const char *label, struct text text, size_t width)
+{
+    AUTO(buf_free) struct buf prose = { 0 }, word = { 0 };
+    size_t column = 0;
+
+    buf_add_string(&prose, label);
+    buf_add_fitted(&prose, text, PROSE_WIDTH);
+    for (char *rest = prose.ptr; rest;) {
+        buf_clear(&word);
+        size_t taken = buf_add_fitted(&word, text_of(strsep(&rest, " ")), SIZE_MAX);
+        bool breaks = column && width && column + 1 + taken > width;
+        int gap = column && !breaks ? 1 : FINDING_INDENT;
+        buf_printf(out, "%s%*s%s", breaks ? "\n" : "", gap, "", buf_string(&word));
+        column = (breaks ? 0 : column) + gap + taken;
+    }
+    buf_add_char(out, '\n');
+}
+
+static void add_findings(const struct fleet_server *server, size_t width, struct buf *out)
 {
     const struct grade *grade = &server->worst->grade;
 
@@ -104,15 +126,17 @@ static void add_findings(const struct fleet_server *server, struct buf *out)
         buf_printf(out, "    %-7s  %s", report_severity_name(finding->kind->severity),
                    finding->kind->id);
         add_field(out, " at ", finding->pointer);
-        add_prose(out, "\n             ", finding->problem);
-        add_prose(out, "             Fix: ", finding->fix);
+        buf_add_char(out, '\n');
+        add_paragraph(out, "", finding->problem, width);
+        add_paragraph(out, "Fix: ", finding->fix, width);
     }
     if (grade->findings_omitted)
         buf_printf(out, "\n  and %zu more\n", grade->findings_omitted);
 }
 
 /* Returns whether it left any out. */
-static bool add_all_findings(const struct fleet *fleet, bool of_all, struct buf *out)
+static bool add_all_findings(const struct fleet *fleet, const struct report_options *options,
+                             struct buf *out)
 {
     AUTO(freep)
     const struct fleet_server **first = calloc(fleet->toolsets.count + 1, sizeof(*first));
@@ -123,7 +147,7 @@ static bool add_all_findings(const struct fleet *fleet, bool of_all, struct buf 
         const struct fleet_server *server = fleet->servers[i];
         if (!server->worst || !server->worst->grade.finding_count)
             continue;
-        if (!of_all && !server->place.source) {
+        if (!options->findings && !server->place.source) {
             left_out = true;
             continue;
         }
@@ -135,7 +159,7 @@ static bool add_all_findings(const struct fleet *fleet, bool of_all, struct buf 
         }
         *same = server;
         buf_add_char(out, '\n');
-        add_findings(server, out);
+        add_findings(server, options->width, out);
     }
     return left_out;
 }
@@ -261,7 +285,7 @@ static void add_source_sections(const struct fleet *fleet, struct buf *out)
     }
 }
 
-static void add_summary(const struct fleet *fleet, struct buf *out)
+static void add_summary(const struct fleet *fleet, uint64_t now_ns, struct buf *out)
 {
     const struct fleet_summary *summary = &fleet->summary;
 
@@ -281,6 +305,8 @@ static void add_summary(const struct fleet *fleet, struct buf *out)
             summary->ungraded, summary->refused, summary->would_refuse);
     if (summary->policies > 1)
         buf_printf(out, "the agents have %zu different policies\n", summary->policies);
+    if (summary->oldest && summary->oldest->time_ns + STALE_NS < now_ns)
+        add_prose(out, "the oldest inventory is from ", summary->oldest->time);
 }
 
 void report_as_text(const struct fleet *fleet, const struct report_options *options,
@@ -290,14 +316,14 @@ void report_as_text(const struct fleet *fleet, const struct report_options *opti
         add_table(fleet, options->width, out);
     else
         buf_add_string(out, "no MCP server seen yet\n");
-    bool left_out = add_all_findings(fleet, options->findings, out);
+    bool left_out = add_all_findings(fleet, options, out);
     add_section(fleet, "Replicas that differ", describe_differences, out);
     add_section(fleet, "Drift", describe_drift, out);
     add_section(fleet, "Refusals by rule", describe_refusals, out);
     add_section(fleet, "Not covered", describe_gaps, out);
     add_section(fleet, "Not graded", describe_ungraded, out);
     add_source_sections(fleet, out);
-    add_summary(fleet, out);
+    add_summary(fleet, options->unix_ns, out);
     if (left_out)
         buf_add_string(out, "--findings lists the findings, with their fixes\n");
     if (fleet->bar.score >= 0) {

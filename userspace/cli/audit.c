@@ -23,10 +23,12 @@ static void add_gate(void *fleet, pid_t gate, struct text inventory)
         merge_inventory(fleet, source, inventory);
 }
 
-static void add_gates(struct fleet *fleet, const char *state_path)
+static void add_gates(struct fleet *fleet, const char *state_path, uint64_t timeout_ns)
 {
+    unsigned patience_s = (timeout_ns + NS_PER_S - 1) / NS_PER_S;
+
     log_quiet = true;
-    int gates = control_ask_all(state_path, TEXT("inventory"), add_gate, fleet);
+    int gates = control_fetch_all(state_path, "inventory", patience_s, add_gate, fleet);
     log_quiet = false;
 
     struct source *source =
@@ -49,7 +51,7 @@ static void gather(const struct audit_options *options, struct fleet *fleet)
     if (options->agent_urls.count)
         agents_fetch(fleet, options->agent_urls.items, options->agent_urls.count, &options->agents);
     if (options->state_path)
-        add_gates(fleet, options->state_path);
+        add_gates(fleet, options->state_path, options->agents.timeout_ns);
 }
 
 static void log_problems(const struct fleet *fleet)

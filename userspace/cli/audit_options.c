@@ -130,7 +130,7 @@ static char *read_settings(struct audit_options *options, const char *path)
 
 /* Lines are never quoted, since they may be secret. `check` says what is wrong with one. */
 static int append_lines(struct audit_options *options, const char *path, struct strings *list,
-                        const char *(*check)(const char *line))
+                        const char *(*check)(const char *line), bool has_comments)
 {
     char *rest = read_settings(options, path);
     size_t before = list->count;
@@ -139,7 +139,7 @@ static int append_lines(struct audit_options *options, const char *path, struct 
         return OPTIONS_BAD;
     for (size_t number = 1; rest; number++) {
         const char *line = trim(strsep(&rest, "\n"));
-        if (!*line || *line == '#')
+        if (!*line || (has_comments && *line == '#'))
             continue;
         const char *fault = check(line);
         if (fault)
@@ -166,20 +166,23 @@ static int append_checked(const char *option, struct strings *list,
     return fault ? log_error(OPTIONS_BAD, "--%s: %s", option, fault) : append(list, optarg);
 }
 
+static const char *check_token(const char *token)
+{
+    while (isgraph((uint8_t)*token))
+        token++;
+    return *token ? "a token is ASCII without spaces" : NULL;
+}
+
+/* While a token is being replaced, the agents' file holds several. */
 static int read_token(struct audit_options *options, const char *path)
 {
-    char *content = read_settings(options, path);
+    struct strings tokens = { 0 };
 
-    if (!content)
-        return OPTIONS_BAD;
-    struct text token = text_of(trim(content));
-    bool usable = token.len > 0;
-    for (size_t i = 0; i < token.len; i++)
-        usable = usable && isgraph((uint8_t)token.ptr[i]);
-    if (!usable)
-        return log_error(OPTIONS_BAD, "%s must hold one token, of ASCII without spaces", path);
-    options->agents.token = token;
-    return 0;
+    int r = append_lines(options, path, &tokens, check_token, false);
+    if (r == 0 && tokens.count)
+        options->agents.token = text_of(tokens.items[0]);
+    free(tokens.items);
+    return r;
 }
 
 /* -1 unless it is a whole number up to `limit`. */
@@ -252,14 +255,15 @@ static int take_option(struct audit_options *options, int option)
     case OPTION_URL:
         return append(&options->urls, optarg);
     case OPTION_HEADER:
-        return optarg[0] == '@' ? append_lines(options, optarg + 1, &options->headers, check_header)
-                                : append_checked("header", &options->headers, check_header);
+        return optarg[0] == '@'
+                   ? append_lines(options, optarg + 1, &options->headers, check_header, true)
+                   : append_checked("header", &options->headers, check_header);
     case OPTION_INVENTORY:
         return append(&options->inventory_paths, optarg);
     case OPTION_AGENT:
         return append_checked("agent", &options->agent_urls, agents_check_url);
     case OPTION_AGENTS:
-        return append_lines(options, optarg, &options->agent_urls, agents_check_url);
+        return append_lines(options, optarg, &options->agent_urls, agents_check_url, true);
     case OPTION_TOKEN_FILE:
         return read_token(options, optarg);
     case OPTION_CA_FILE:

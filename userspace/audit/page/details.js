@@ -1,10 +1,31 @@
 /** All that the report says of one server. */
-import { button, changeList, countList, counted, el, gradeBadge, quietZero, tag } from "./dom.js";
-import { SEVERITY_RANKS, definitionsOf, findingCount, findingKinds } from "./model.js";
-import { findingsByTool, nodeOf, noteTags, report } from "./model.js";
+import {
+  button,
+  changeList,
+  countList,
+  counted,
+  el,
+  flow,
+  gradeBadge,
+  quietZero,
+  searchable,
+  tag,
+  termsOf,
+} from "./dom.js";
+import {
+  SEVERITY_RANKS,
+  definitionsOf,
+  findingCount,
+  findingKinds,
+  findingsByTool,
+  nodeOf,
+  noteTags,
+  report,
+} from "./model.js";
 import { Table } from "./table.js";
 
 /** @typedef {import("./dom.js").Child} Content */
+/** @typedef {import("./report.js").Tool} Tool */
 /** @typedef {import("./report.js").Variant} Variant */
 
 const TOOLS_AT_ONCE = 100;
@@ -13,7 +34,10 @@ const TOOLS_UNFOLDED = 3;
 /** @param {[string, Content | Content[]][]} facts those with nothing to say are left out */
 function factList(facts) {
   const known = facts.filter(([, value]) => [value].flat().some(Boolean));
-  return el("dl", known.flatMap(([name, value]) => [el("dt", name), el("dd", value)]));
+  return el(
+    "dl",
+    known.flatMap(([name, value]) => [el("dt", name), el("dd", value)]),
+  );
 }
 
 /** @param {import("./report.js").Finding} finding */
@@ -31,7 +55,7 @@ function findingCard(finding) {
 }
 
 /**
- * @param {import("./report.js").Tool} tool
+ * @param {Tool} tool
  * @param {import("./report.js").Finding[]} findings
  * @param {boolean} open
  */
@@ -41,7 +65,7 @@ function toolCard(tool, findings, open) {
   const card = el("details.tool", summary);
   const fill = () =>
     card.append(
-      el("p.description", tool.description?.replace(/[ \t\n]+/g, " ") ?? "No description."),
+      el("p.description", flow(tool.description) ?? "No description."),
       ...[...findings]
         .sort((a, b) => SEVERITY_RANKS[a.severity] - SEVERITY_RANKS[b.severity])
         .map(findingCard),
@@ -52,23 +76,56 @@ function toolCard(tool, findings, open) {
   return card;
 }
 
-/** @param {import("./report.js").Definitions} set */
-function toolSection(set) {
+/**
+ * @param {import("./report.js").Definitions} set
+ * @param {string} prefix of its heading
+ */
+function toolSection(set, prefix) {
   const byTool = findingsByTool(set);
-  const waiting = [...set.tools].sort((a, b) => (a.score ?? 0) - (b.score ?? 0));
+  const findingsOf = (/** @type {Tool} */ tool) => (tool.name && byTool.get(tool.name)) || [];
+  /** @type {Record<string, (a: Tool, b: Tool) => number>} */
+  const orders = {
+    "Worst first": (a, b) => (a.score ?? 0) - (b.score ?? 0),
+    "Most findings": (a, b) => findingsOf(b).length - findingsOf(a).length,
+    "By name": (a, b) => a.name.localeCompare(b.name),
+  };
+  const order = Object.assign(document.createElement("select"), { ariaLabel: "Order of tools" });
+  order.append(...Object.keys(orders).map((name) => new Option(name)));
+  const query = Object.assign(document.createElement("input"), {
+    type: "search",
+    ariaLabel: "Filter tools",
+    placeholder: "Filter by tool or finding",
+  });
   const list = el("div");
+  /** @type {Tool[]} */
+  let waiting = [];
+
   const showMore = () => {
     for (const tool of waiting.splice(0, TOOLS_AT_ONCE)) {
-      const findings = byTool.get(tool.name) ?? [];
-      const open = findings.length > 0 && list.children.length < TOOLS_UNFOLDED;
-      list.append(toolCard(tool, findings, open));
+      const open = findingsOf(tool).length > 0 && list.children.length < TOOLS_UNFOLDED;
+      list.append(toolCard(tool, findingsOf(tool), open));
     }
     more.hidden = waiting.length === 0;
   };
+  const showAgain = () => {
+    const terms = termsOf(query.value);
+    const matches = (/** @type {Tool} */ tool) => {
+      const said = findingsOf(tool).flatMap(({ severity, id, problem }) => [severity, id, problem]);
+      const text = searchable([tool.name, ...said]);
+      return terms.every((term) => text.includes(term));
+    };
+    waiting = set.tools.filter(matches).sort(orders[order.value]);
+    list.replaceChildren(...(waiting.length ? [] : [el("p.muted", "Nothing to show")]));
+    showMore();
+  };
   const more = button("", showMore, "More tools");
-  showMore();
+  order.addEventListener("change", showAgain);
+  query.addEventListener("input", showAgain);
+  showAgain();
+
+  const tally = `${counted(set.tools.length, "tool")}, ${counted(findingCount(set) ?? 0, "finding")}`;
   return [
-    el("h3", counted(set.tools.length, "tool"), ", ", counted(findingCount(set) ?? 0, "finding")),
+    el("div.bar", el("h3", prefix, tally), query, order),
     ...(byTool.get("") ?? []).map(findingCard),
     list,
     more,
@@ -118,7 +175,10 @@ function variantTable(variants, showTools) {
 /** @param {Variant[]} variants */
 function replicaTable(variants) {
   const rows = variants.flatMap(({ replicas }, index) =>
-    replicas.map((replica) => ({ ...replica, variant: variants.length > 1 ? index + 1 : undefined })),
+    replicas.map((replica) => ({
+      ...replica,
+      variant: variants.length > 1 ? index + 1 : undefined,
+    })),
   );
   /** @param {import("./report.js").Replica} replica */
   const notes = ({ ended, drift, not_covered }) => [
@@ -133,7 +193,12 @@ function replicaTable(variants) {
     { title: "PID", key: (r) => r.pid, cell: (r) => r.pid?.toString() },
     { title: "Address", key: (r) => r.address },
     { title: "Variant", key: (r) => r.variant, classes: ".number" },
-    { title: "Refused", key: (r) => r.refused, cell: (r) => quietZero(r.refused), classes: ".number" },
+    {
+      title: "Refused",
+      key: (r) => r.refused,
+      cell: (r) => quietZero(r.refused),
+      classes: ".number",
+    },
     {
       title: "Would refuse",
       key: (r) => r.would_refuse,
@@ -164,7 +229,8 @@ function serverFacts(server) {
     ["Protocol", values((v) => v.protocol_version)],
     ["Policy entry", values(entryOf)],
     ["Mode", values((v) => v.mode)],
-    ["Calls", watched && [allowed, " allowed, ", refused, " refused, ", would_refuse, " would be"]],
+    ["Calls", watched && [allowed, " allowed, ", refused, " refused"]],
+    ["Would refuse", would_refuse],
     ["Refusals by rule", countList(server.rules)],
     ["Drift", changeList(server.drift)],
     ["Not covered", countList(server.not_covered)],
@@ -173,16 +239,18 @@ function serverFacts(server) {
 }
 
 /** @param {import("./report.js").Server} server */
+export const serverTitle = (server) => [gradeBadge(server), el("bdi", server.name)];
+
+/** @param {import("./report.js").Server} server */
 export function serverDetails(server) {
   const { variants, differs, running, ended } = server;
   const tools = el("section.tools");
   /** @param {Variant | undefined} variant */
   const fillTools = (variant) => {
     const set = variant && !variant.why_ungraded && definitionsOf(variant);
-    const [heading, ...rest] = set ? toolSection(set) : [];
-    if (!variant || !heading) return;
-    if (variants.length > 1) heading.prepend(`Variant ${variants.indexOf(variant) + 1}: `);
-    tools.replaceChildren(heading, ...rest);
+    if (!variant || !set) return;
+    const prefix = variants.length > 1 ? `Variant ${variants.indexOf(variant) + 1}: ` : "";
+    tools.replaceChildren(...toolSection(set, prefix));
   };
   /** @param {Variant} variant */
   const showTools = (variant) => {
@@ -195,7 +263,6 @@ export function serverDetails(server) {
   const difference = differs.join(", ").replace("_", " ");
   return el(
     "article",
-    el("h2", gradeBadge(server), el("bdi", server.name)),
     el("p", noteTags(server)),
     serverFacts(server),
     variants.length > 1 && [

@@ -12,8 +12,17 @@ function spell(character) {
   return hex.length > 4 ? `\\u{${hex}}` : `\\u${hex.padStart(4, "0")}`;
 }
 
-/** @param {string} text */
-export const spelt = (text) => text.replace(UNSEEN, spell);
+/**
+ * What a filter looks at: the parts as they are shown, in lower case.
+ * @param {(string | undefined)[]} parts
+ */
+export const searchable = (parts) => parts.map(flow).join(" ").replace(UNSEEN, spell).toLowerCase();
+
+/** @param {string} query */
+export const termsOf = (query) => query.toLowerCase().split(/\s+/).filter(Boolean);
+
+/** @param {string | undefined} prose */
+export const flow = (prose) => prose?.replace(/[ \t\n]+/g, " ");
 
 /**
  * @param {ParentNode} parent

@@ -1,6 +1,6 @@
 /** The frame of the page, and the state of its filters. */
-import { serverDetails } from "./details.js";
-import { button, byId, counted, el } from "./dom.js";
+import { serverDetails, serverTitle } from "./details.js";
+import { button, byId, counted, el, termsOf } from "./dom.js";
 import { CONDITIONS, report } from "./model.js";
 import { makeViews } from "./views.js";
 
@@ -21,6 +21,7 @@ const chosen = {
 
 const views = makeViews({
   open(server) {
+    byId("title").replaceChildren(...serverTitle(server));
     byId("details").replaceChildren(serverDetails(server));
     dialog.showModal();
     dialog.scrollTop = 0;
@@ -45,9 +46,10 @@ const queries = new Map();
 let current = servers;
 
 function refresh() {
-  const table = current.show(search.value.toLowerCase().split(/\s+/).filter(Boolean));
+  const table = current.show(termsOf(search.value));
   if (!table.isConnected) byId("view").replaceChildren(table);
   tabs.forEach((tab, index) => (tab.ariaCurrent = String(views[index] === current)));
+  byId("overview").hidden = current !== servers;
   search.placeholder = `Filter by ${current.hint}`;
 
   const { grades, conditions, scope } = chosen;
@@ -84,7 +86,7 @@ function tile(label, test, group) {
   const toggle = () => {
     if (!group.delete(test)) group.add(test);
     element.ariaPressed = String(group.has(test));
-    switchTo(servers);
+    refresh();
   };
   const count = report.servers.filter(test).length;
   const element = button(count ? ".tile" : ".tile.empty", toggle, label, " ", el("b", count));
@@ -141,5 +143,5 @@ function showFleet() {
 
 showHeading();
 if (report.sources.length === 1 && report.summary.nodes === 0)
-  byId("single").append(serverDetails(report.servers[0]));
+  byId("single").append(el("h2", serverTitle(report.servers[0])), serverDetails(report.servers[0]));
 else showFleet();

@@ -16,7 +16,12 @@ export const CONDITIONS = [
   { title: "No policy", note: "no policy", level: "warning", has: (s) => Boolean(s.unnamed) },
   { title: "Drift", note: "drift", level: "error", has: (s) => Boolean(s.drift) },
   { title: "Replicas differ", note: "differs", level: "note", has: (s) => s.differs.length > 0 },
-  { title: "Not covered", note: "not covered", level: "warning", has: (s) => Boolean(s.not_covered) },
+  {
+    title: "Not covered",
+    note: "not covered",
+    level: "warning",
+    has: (s) => Boolean(s.not_covered),
+  },
   { title: "Ungraded", note: "ungraded", level: "note", has: (s) => s.ungraded > 0 },
   { title: "Refusals", level: "note", has: (s) => Boolean(s.refused || s.would_refuse) },
 ];

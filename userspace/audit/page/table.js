@@ -26,6 +26,7 @@ export class Table {
   #status = el("span.muted");
   #previous = button("", () => this.#turn(-1), "Previous");
   #next = button("", () => this.#turn(1), "Next");
+  #pager = el("div.pager", this.#status, this.#previous, this.#next);
 
   /**
    * @param {string} label
@@ -38,17 +39,16 @@ export class Table {
     this.#rows = this.#shown = rows;
     this.#pageSize = pageSize;
     this.#headers = this.#columns.map((column, index) =>
-      el(`th${column.classes ?? ""}`, button("", () => this.#sortBy(index), column.title)),
+      el(
+        `th${column.classes ?? ""}`,
+        button("", () => this.#sortBy(index), column.title),
+      ),
     );
     const table = el("table", el("thead", el("tr", this.#headers)), this.#body);
     table.setAttribute("aria-label", label);
     this.#status.setAttribute("role", "status");
     this.#body.addEventListener("keydown", (event) => this.#moveFocus(event));
-    this.element = el(
-      "div.paged",
-      el("div.frame", table),
-      el("div.pager", this.#status, this.#previous, this.#next),
-    );
+    this.element = el("div", el("div.frame", table), this.#pager);
     const sorted = this.#columns.findIndex(({ title }) => title === sortedBy);
     if (sorted < 0) this.#render();
     else this.#sortBy(sorted);
@@ -98,7 +98,8 @@ export class Table {
   #moveFocus(event) {
     const row = event.target instanceof Element ? event.target.closest("tr") : null;
     if (!row || (event.key !== "ArrowDown" && event.key !== "ArrowUp")) return;
-    const neighbour = event.key === "ArrowDown" ? row.nextElementSibling : row.previousElementSibling;
+    const neighbour =
+      event.key === "ArrowDown" ? row.nextElementSibling : row.previousElementSibling;
     neighbour?.querySelector("button")?.focus();
     event.preventDefault();
   }
@@ -110,12 +111,16 @@ export class Table {
       this.#columns.map(({ classes = "", key, cell = key }) => el(`td${classes}`, cell(row)));
     this.#body.replaceChildren(...rows.map((row) => el("tr", cells(row))));
 
-    const range = rows.length ? [first + 1, "–", first + rows.length, " of ", this.#shown.length] : [];
-    const total = this.#shown.length < this.#rows.length ? [" (", this.#rows.length, " in all)"] : [];
+    const range = rows.length
+      ? [first + 1, "–", first + rows.length, " of ", this.#shown.length]
+      : [];
+    const total =
+      this.#shown.length < this.#rows.length ? [" (", this.#rows.length, " in all)"] : [];
     this.#status.replaceChildren(el("span", rows.length ? range : "Nothing to show", total));
     // Not `disabled`, which would drop the keyboard's focus on the last page.
     this.#previous.ariaDisabled = String(!this.#canTurn(-1));
     this.#next.ariaDisabled = String(!this.#canTurn(1));
     this.#previous.hidden = this.#next.hidden = this.#shown.length <= this.#pageSize;
+    this.#pager.hidden = rows.length > 0 && rows.length === this.#rows.length;
   }
 }

@@ -1,11 +1,34 @@
 /** The four lists: servers, tools, findings and sources. */
-import { button, countList, counted, el, gradeBadge, quietZero, spelt, tag } from "./dom.js";
+import {
+  button,
+  countList,
+  counted,
+  el,
+  flow,
+  gradeBadge,
+  quietZero,
+  searchable,
+  tag,
+} from "./dom.js";
 import { findingText } from "./details.js";
-import { CONDITIONS, SEVERITY_RANKS, definitionsOf, findingCount, findingsByTool } from "./model.js";
-import { nodeOf, noteTags, publishers, remembered, report } from "./model.js";
+import {
+  CONDITIONS,
+  SEVERITY_RANKS,
+  definitionsOf,
+  findingCount,
+  findingsByTool,
+  nodeOf,
+  noteTags,
+  publishers,
+  remembered,
+  report,
+} from "./model.js";
 import { Table } from "./table.js";
 
 /** @typedef {import("./report.js").Server} ServerRow */
+/** @typedef {{published: Set<ServerRow>[]}} Published */
+/** @typedef {import("./report.js").Tool & Published} ToolRow */
+/** @typedef {import("./report.js").Finding & Published} FindingRow */
 /** @typedef {(server: ServerRow) => boolean} ServerTest */
 
 /**
@@ -22,9 +45,6 @@ import { Table } from "./table.js";
  * @property {number} count
  * @property {(terms: string[]) => HTMLElement} show the rows that have all of the terms
  */
-
-/** @param {(string | undefined)[]} parts */
-const searchable = (parts) => spelt(parts.join(" ")).toLowerCase();
 
 /**
  * @template {object} Row
@@ -138,13 +158,16 @@ const serversView = ({ open, admits }) =>
  * @param {(item: Item) => string} identify
  */
 function acrossDefinitions(itemsOf, identify) {
-  /** @type {Map<string, Item & {published: Set<ServerRow>[]}>} */
+  /** @type {Map<string, Item & Published>} */
   const rows = new Map();
   report.definitions.forEach((set, index) => {
     if (publishers[index].size === 0) return;
     for (const item of itemsOf(set)) {
       const identity = identify(item);
-      const row = rows.get(identity) ?? { ...item, published: /** @type {Set<ServerRow>[]} */ ([]) };
+      const row = rows.get(identity) ?? {
+        ...item,
+        published: /** @type {Set<ServerRow>[]} */ ([]),
+      };
       row.published.push(publishers[index]);
       rows.set(identity, row);
     }
@@ -152,12 +175,12 @@ function acrossDefinitions(itemsOf, identify) {
   return [...rows.values()];
 }
 
-const serversWith = remembered((/** @type {{published: Set<ServerRow>[]}} */ { published }) =>
+const serversWith = remembered((/** @type {Published} */ { published }) =>
   published.length === 1 ? published[0] : new Set(published.flatMap((servers) => [...servers])),
 );
 
 /**
- * @template {{published: Set<ServerRow>[]}} Row
+ * @template {Published} Row
  * @param {Actions} actions
  * @param {(row: Row) => string} describe
  * @returns {import("./table.js").Column<Row>}
@@ -194,14 +217,11 @@ const toolsView = (actions) =>
       {
         title: "Tool",
         key: (t) => t.name,
-        cell: (t) => [
-          el("code", t.name),
-          el("div.muted.small.clamped", t.description?.replace(/[ \t\n]+/g, " ")),
-        ],
+        cell: (t) => [el("code", t.name), el("div.muted.small.clamped", flow(t.description))],
         classes: ".wide",
       },
       countColumn("Findings", (t) => t.findings),
-      serversColumn(actions, (t) => `with this definition of ${t.name}`),
+      serversColumn(actions, (/** @type {ToolRow} */ t) => `with this definition of ${t.name}`),
     ],
   });
 
@@ -221,7 +241,10 @@ const findingsView = (actions) =>
       },
       { title: "Tool", key: (f) => f.tool, cell: (f) => el("code", f.tool), classes: ".name" },
       { title: "Finding", key: (f) => f.id, cell: findingText, classes: ".wide" },
-      serversColumn(actions, (f) => `with ${f.id}${f.tool ? ` in ${f.tool}` : ""}`),
+      serversColumn(
+        actions,
+        (/** @type {FindingRow} */ f) => `with ${f.id}${f.tool ? ` in ${f.tool}` : ""}`,
+      ),
     ],
   });
 
@@ -236,7 +259,11 @@ const sourcesView = ({ narrow }) =>
     sortedBy: "Status",
     texts: (s) => [searchable([s.status, s.node, s.name, s.problem, s.policy_hash, s.version])],
     columns: [
-      { title: "Status", key: (s) => s.status, cell: (s) => tag(s.status, STATUS_LEVELS[s.status]) },
+      {
+        title: "Status",
+        key: (s) => s.status,
+        cell: (s) => tag(s.status, STATUS_LEVELS[s.status]),
+      },
       {
         title: "Source",
         key: (s) => s.node ?? s.name,
