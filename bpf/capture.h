@@ -259,6 +259,25 @@ static __always_inline void lose_read(__u32 stream_id, enum loss loss)
     count_loss(loss);
 }
 
+/* Where the kernel defers the signal to irq_work, the previous one may still be on its way. */
+static __always_inline bool signal_self(__u32 signal)
+{
+    long error = -EBUSY;
+
+    for (int i = 0; i < 64 && error == -EBUSY; i++)
+        error = bpf_send_signal_thread(signal);
+    return error == 0;
+}
+
+/* For bytes that the current process is about to see unjudged. Returns whether it dies first. */
+static __noinline bool fail_closed(__u32 flags)
+{
+    if (!(flags & EVENT_KILLS) || charter.attendance == DISARMED || !signal_self(SIGKILL))
+        return false;
+    count_loss(LOSS_KILLED);
+    return true;
+}
+
 static __noinline void report_uncovered(__u32 pid, __u32 stream_id, enum uncovered what)
 {
     struct stream *stream = find_stream(stream_id);

@@ -32,12 +32,16 @@ static __noinline struct process *find_or_add_host(__u32 pid)
         return process;
 
     struct stream host = { .root_pid = process->root_pid, .reader_pid = pid, .awake = true };
-    if (process->root_pid)
+    if (process->root_pid) {
         host.plan = settings.named_plan;
-    else if (process->screening == SCREENING_CANDIDATE || may_be_named_by_policy())
-        host.plan = PLAN_HOLD;
-    else
-        host.plan = settings.default_plan;
+        host.closure = settings.named_closure;
+    } else {
+        enum screening screening = screen_name();
+        if (screening != SCREENING_DONE || process->screening == SCREENING_CANDIDATE)
+            plan_for_candidate(&host, screening);
+        else
+            plan_by_default(&host);
+    }
 
     __u32 id = add_stream(&host, ID_HOST);
     if (id && __sync_val_compare_and_swap(&process->host, 0, id) != 0)
@@ -47,7 +51,7 @@ static __noinline struct process *find_or_add_host(__u32 pid)
 
 static __always_inline bool host_may_hold(const struct stream *host)
 {
-    return settings.may_hold && (host->plan == PLAN_HOLD || host->plan == PLAN_HOLD_AFTER_ANSWER);
+    return (host->plan == PLAN_HOLD || host->plan == PLAN_HOLD_AFTER_ANSWER) && may_be_held(host);
 }
 
 static __always_inline struct connection *find_connection(struct connection_key key)
@@ -60,8 +64,10 @@ static __always_inline struct connection *add_connection(struct connection_key k
 {
     bpf_map_update_elem(&connections, &key, connection, BPF_NOEXIST);
     struct connection *added = find_connection(key);
-    if (!added)
+    if (!added) {
         count_loss(LOSS_TABLE_FULL);
+        fail_closed(closure_flags(find_stream(connection->host)));
+    }
     return added;
 }
 
@@ -72,6 +78,7 @@ static __always_inline void close_connection(struct connection_key key)
         return;
 
     struct event event = { .kind = EVENT_CLOSED, .stream = connection->id };
+    bpf_map_delete_elem(&openings, &connection->id);
     if (bpf_map_delete_elem(&connections, &key) == 0 && event.stream &&
         bpf_ringbuf_output(&events, &event, sizeof(event), wakeup_for(&event, 0)))
         count_loss(LOSS_NOTICE);
@@ -80,8 +87,10 @@ static __always_inline void close_connection(struct connection_key key)
 static long sweep_connection(void *map, struct connection_key *key, struct connection *connection,
                              UNUSED void *context)
 {
-    if (!find_stream(connection->host))
-        bpf_map_delete_elem(map, key);
+    if (find_stream(connection->host))
+        return 0;
+    bpf_map_delete_elem(&openings, &connection->id);
+    bpf_map_delete_elem(map, key);
     return 0;
 }
 
@@ -135,6 +144,8 @@ static __noinline void announce(struct connection *connection, const struct proc
     struct inode *inode = inode_of(connection->fd);
     if (is_file(inode, &connection->socket))
         describe_socket(inode, opening);
+    if (settings.may_hold)
+        bpf_map_update_elem(&openings, &connection->id, opening, BPF_ANY);
     bpf_ringbuf_submit(event, BPF_RB_NO_WAKEUP);
     connection->era = era;
 }
@@ -151,7 +162,7 @@ static __noinline bool sniff_request(struct stream *host, struct connection *con
     __u32 sightings = sniff_buffer(buffer, REQUEST_EDGE_BYTES);
     connection->carries_mcp |= (sightings & SAW_MCP) && (sightings & SAW_METHOD);
     if (dismissed && (connection->carries_mcp || (sightings & SAW_EVENTS))) {
-        host->plan = settings.default_plan;
+        plan_by_default(host);
         host->awake = true;
     }
     return host->plan != PLAN_DISMISS;
@@ -186,11 +197,12 @@ static __always_inline enum treatment start_connection_read(struct connection *c
         return TREAT_PASS;
 
     announce(connection, process);
-    struct thread *thread = start_read(buffer, connection->reader_pid, connection->id);
+    struct thread *thread =
+        start_read(buffer, connection->reader_pid, connection->id, closure_flags(host));
     if (!thread)
         return TREAT_PASS;
     thread->in.event.position = position;
-    thread->in.event.flags = connection->kind == CONNECTION_CIPHER ? EVENT_CIPHERTEXT : 0;
+    thread->in.event.flags |= connection->kind == CONNECTION_CIPHER ? EVENT_CIPHERTEXT : 0;
     return host_may_hold(host) && (host->plan == PLAN_HOLD || connection->carries_mcp)
                ? TREAT_HOLD
                : TREAT_WATCH;

@@ -15,6 +15,8 @@ static __always_inline __u32 site_flags(__u64 image, __u64 address)
  * place. */
 static __always_inline bool make_contact(struct process *process, const struct notice *contact)
 {
+    if (is_forsaken(charter.attendance, contact->closed))
+        return false;
     struct notice *notice = bpf_ringbuf_reserve(&notices, sizeof(*notice), 0);
     if (!notice)
         return false;
@@ -25,12 +27,37 @@ static __always_inline bool make_contact(struct process *process, const struct n
     notice->pid = current_pid();
     notice->tid = process->leader_gone ? visible_id(bpf_get_current_task_btf()) : notice->pid;
     process->tracked = true;
-    if (contact->stopped && !stop_self()) {
+    if (contact->stopped && !stop_self(contact->closed)) {
         bpf_ringbuf_discard(notice, BPF_RB_FORCE_WAKEUP);
         return false;
     }
     bpf_ringbuf_submit(notice, BPF_RB_FORCE_WAKEUP);
     return true;
+}
+
+/* The supervisor may die with the notice in hand. */
+static __noinline void remember_contact(struct thread *thread, __u64 caller)
+{
+    static const struct first_contact blank;
+    __u32 key = bpf_get_current_pid_tgid();
+
+    bpf_map_update_elem(&contacts, &key, &blank, BPF_ANY);
+    struct first_contact *contact = bpf_map_lookup_elem(&contacts, &key);
+    if (!contact)
+        return;
+    describe_hold(&contact->read, thread);
+    contact->image = thread->site.image;
+    contact->address = thread->site.address;
+    contact->caller = caller;
+    WRITE_ONCE(contact->read.ticket, thread->in.event.ticket);
+    thread->contacting = true;
+}
+
+static __always_inline void forget_contact(struct thread *thread, __u32 key)
+{
+    if (thread->contacting)
+        bpf_map_delete_elem(&contacts, &key);
+    thread->contacting = false;
 }
 
 /* Leaves the read for the gate probe. False if no probe will be there to take it. */
@@ -54,9 +81,16 @@ static __always_inline bool arrange_hold(const struct pt_regs *regs, struct proc
         report_uncovered(thread->in.event.pid, stream, UNCOVERED_SITE);
         return false;
     }
-    struct notice contact = { .address = thread->site.address, .caller = caller, .stopped = true };
-    if (!ready && !make_contact(process, &contact))
+    if (!ready && charter.anchored)
+        remember_contact(thread, caller);
+    struct notice contact = { .address = thread->site.address,
+                              .caller = caller,
+                              .stopped = true,
+                              .closed = (thread->in.event.flags & EVENT_CLOSES) != 0 };
+    if (!ready && !make_contact(process, &contact)) {
+        forget_contact(thread, bpf_get_current_pid_tgid());
         return false;
+    }
     thread->stage = STAGE_NOTED;
     return true;
 }
@@ -68,6 +102,7 @@ static __always_inline void note_escape(struct thread *thread)
     bool parked = thread->stage == STAGE_PARKED;
 
     thread->stage = STAGE_IDLE;
+    forget_contact(thread, bpf_get_current_pid_tgid());
     if (parked && free_slot(thread->in.event.ticket))
         return;
     bpf_map_delete_elem(&sites, &thread->site);
@@ -76,17 +111,19 @@ static __always_inline void note_escape(struct thread *thread)
 
 /* The current thread, ready to capture a read. NULL if there is no room for it. */
 static __always_inline struct thread *start_read(const struct user_buffer *buffer, __u32 pid,
-                                                 __u32 stream)
+                                                 __u32 stream, __u32 flags)
 {
     struct thread *thread = find_or_add_thread();
 
     if (!thread) {
-        lose_read(stream, LOSS_READ);
+        if (!fail_closed(flags))
+            lose_read(stream, LOSS_READ);
         return NULL;
     }
     if (thread->stage != STAGE_IDLE)
         note_escape(thread);
     thread->buffer = *buffer;
     capture_start(&thread->in, buffer, EVENT_READ, pid, stream);
+    thread->in.event.flags = flags;
     return thread;
 }

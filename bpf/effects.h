@@ -39,7 +39,7 @@ struct actor {
 static __always_inline bool member_of_domain(const struct process *process, struct actor *ret)
 {
     ret->domain = process ? process->domain : 0;
-    if (!ret->domain || !domain_at(ret->domain)->serving || disarmed)
+    if (!ret->domain || !domain_at(ret->domain)->serving || charter.attendance != ATTENDED)
         return false;
     ret->terms.word = READ_ONCE(domain_at(ret->domain)->terms.word);
     return true;

@@ -65,8 +65,10 @@ int gate(struct pt_regs *regs)
     /* Other syscalls share this address, in Go all of them, and a note may be stale. */
     if (thread && thread->stage == STAGE_NOTED && STACK_POINTER(regs) == thread->stack_pointer &&
         (int)SYSCALL_ARG1(regs) == thread->fd && SYSCALL_ARG2(regs) == thread->second_argument &&
-        (long)SYSCALL_RESULT(regs) >= (long)thread->buffer.len)
+        (long)SYSCALL_RESULT(regs) >= (long)thread->buffer.len) {
+        forget_contact(thread, bpf_get_current_pid_tgid());
         hold_thread(thread, true);
+    }
     return 0;
 }
 
@@ -177,8 +179,9 @@ static __always_inline void forget_thread(__u32 key)
     bool killed = bpf_get_current_task_btf()->signal->group_exit_code & 0x7f;
     if (thread->stage == STAGE_PARKED)
         free_slot(thread->in.event.ticket);
-    else if (thread->stage == STAGE_NOTED && !killed && !disarmed)
+    else if (thread->stage == STAGE_NOTED && !killed && takes_reads())
         lose_read(thread->in.event.stream, LOSS_ESCAPED);
+    forget_contact(thread, key);
     end_counted_write(thread);
     bpf_map_delete_elem(&threads, &key);
 }
@@ -211,6 +214,17 @@ int on_exec(__u64 *arguments)
     return 0;
 }
 
+static __always_inline void note_supervisor_exit(void)
+{
+    /* It may have been between the two ends of a reply, and its id will be somebody else's. */
+    end_reply();
+    supervisor_tgid = 0;
+    if (charter.anchored)
+        __sync_val_compare_and_swap(&charter.attendance, ATTENDED, UNATTENDED);
+    else
+        __sync_lock_test_and_set(&charter.attendance, DISARMED);
+}
+
 SEC("tp_btf/sched_process_exit")
 int on_task_exit(UNUSED __u64 *arguments)
 {
@@ -218,7 +232,7 @@ int on_task_exit(UNUSED __u64 *arguments)
 
     /* Its first thread gets here before its files are closed, which continues the servers. */
     if ((__u32)task->pid == supervisor_tgid)
-        __sync_lock_test_and_set(&disarmed, true);
+        note_supervisor_exit();
     forget_thread(task->pid);
 
     __u32 pid = current_pid();
@@ -258,17 +272,19 @@ static __always_inline __u32 open_stream(int in_fd, int out_fd, __u32 root_pid, 
     return add_stream(&stream, 0);
 }
 
-static __always_inline bool set_plan(__u32 id, enum plan plan, bool settled, bool with_writes)
+static __always_inline bool set_plan(__u32 id, enum plan plan, __u32 flags, enum closure closure)
 {
     struct stream *stream = find_stream(id);
+    bool with_writes = flags & PLAN_WITH_WRITES;
     if (!stream)
         return false;
 
     if (with_writes && !stream->holds_writes)
         stream->cleared = stream->rest.len = 0;
     stream->holds_writes = with_writes;
+    stream->closure = closure;
     stream->plan = plan;
-    stream->settled |= settled;
+    stream->settled |= flags & PLAN_SETTLED;
     if (plan == PLAN_DISMISS && !stream->settled)
         stream->awake = stream->answered = false;
     return true;
@@ -281,6 +297,30 @@ static __always_inline bool track(__u32 pid)
     if (process)
         process->tracked = true;
     return process != NULL;
+}
+
+static __always_inline bool adjust(__u32 id, __u32 lost_reads, __u64 cleared)
+{
+    struct stream *stream = find_stream(id);
+    if (!stream)
+        return false;
+
+    __sync_fetch_and_add(&stream->read_losses, lost_reads);
+    __sync_fetch_and_add(&stream->cleared, cleared);
+    return true;
+}
+
+static __always_inline bool give_host(__u32 pid, __u32 host)
+{
+    struct process *process = bpf_map_lookup_elem(&processes, &pid);
+    return process && __sync_val_compare_and_swap(&process->host, 0, host) == 0;
+}
+
+static long leave_domain(UNUSED void *map, UNUSED __u32 *pid, struct process *process,
+                         UNUSED void *context)
+{
+    count_member(__sync_lock_test_and_set(&process->domain, 0), -1);
+    return 0;
 }
 
 /* Never attached: the supervisor runs it, in its own context. 0 is failure. */
@@ -319,6 +359,13 @@ int command(__u64 *arguments)
     case COMMAND_SWEEP:
         bpf_for_each_map_elem(&connections, sweep_connection, NULL, 0);
         bpf_for_each_map_elem(&goroutines, sweep_goroutine, NULL, 0);
+        return true;
+    case COMMAND_ADJUST:
+        return adjust(a, b, c);
+    case COMMAND_HOST:
+        return give_host(a, b);
+    case COMMAND_RELEASE:
+        bpf_for_each_map_elem(&processes, leave_domain, NULL, 0);
         return true;
     default:
         return false;

@@ -22,8 +22,8 @@
 #define ID_CONNECTION (1U << 31)
 #define ID_NUMBER(count) ((count) % (ID_HOST - 1) + 1)
 
-/* A hold that nobody answers ends after this long, and its read passes unjudged. */
-#define GATE_MAX_HOLD_NS 5000000000ULL
+/* A closed hold that cannot park spins this much longer than an open one, and then kills. */
+#define GATE_SPIN_GRACE_NS 30000000000ULL
 
 /* The engine's side: the event ring and `struct board`. */
 
@@ -44,6 +44,9 @@ enum event_flags {
     EVENT_CIPHERTEXT = 1 << 3, /* TLS, of which we will never see the plaintext */
     EVENT_UNOFFERED = 1 << 4,  /* a write to stdout that should have been held, and was not */
     EVENT_MID_LINE = 1 << 5,   /* what stdout has taken so far does not end in LF */
+    EVENT_CLOSES = 1 << 6,     /* on_failure may be closed: its hold does not expire */
+    EVENT_KILLS = 1 << 7,      /* it is, and this is a server: rather dead than unjudged */
+    EVENT_INHERITED = 1 << 8,  /* another build's probes hold it */
 };
 
 enum uncovered {
@@ -124,6 +127,8 @@ enum loss {
     LOSS_ORPHANED,     /* a hold that it left behind */
     LOSS_EFFECT,       /* not reported */
     LOSS_FLIGHT,       /* a call whose answer is no longer waited for */
+    LOSS_ABANDONED,    /* a closed hold that was blanked, since no engine could judge it */
+    LOSS_KILLED,       /* a closed server whose read could not be held */
     LOSS_KINDS,
 };
 
@@ -138,16 +143,42 @@ struct advice {
 #define ADVICE_OF(id) ((id) % GATE_ADVICE)
 #define ADVICE_NEVER (~0ULL)
 
-/* The only memory of the probes that the engine can write. */
+/* The only memory of the probes that the engine can write. It outlives the engine. */
 struct board {
     __u64 verdicts[GATE_SLOTS];
+    __u64 sent[GATE_SLOTS]; /* the ticket, once no more of that hold will come through the ring */
     __u64 losses[LOSS_KINDS];
-    __u32 napping; /* the engine will look again shortly: wake it only for a hold */
-    __u32 era;     /* the engine raises it to be told of each connection again */
+    __u64 losses_reported[LOSS_KINDS];
+    __u64 ticket_in_hand;
+    __u32 attempts; /* engines that have taken that ticket up */
+    __u32 beats;    /* turns of the engine's loop */
+    __u32 napping;  /* the engine will look again shortly: wake it only for a hold */
+    __u32 era;      /* the engine raises it to be told of each connection again */
     struct advice advice[GATE_ADVICE];
 };
 
 /* The supervisor's side: everything below. */
+
+/* Pinned probes are taken over by other builds, which read the charter, the verdict words, notices,
+ * the maps of holds, contacts, streams, processes and openings, and each thread's `ssl`. A change
+ * to any of those needs a new format, and a way to read the old one. */
+#define HANDOVER_FORMAT 1
+
+enum attendance {
+    ATTENDED,
+    UNATTENDED, /* closed streams wait for the next supervisor; the others are only watched */
+    RETIRED,    /* other probes take new reads */
+    DISARMED,   /* nothing is held and nobody is stopped */
+};
+
+struct charter {
+    __u32 format;
+    __u32 attendance;
+    __u32 anchored; /* pinned, without which every stream is open */
+    __u32 engine_pid;
+    __u64 engine_start_ticks;
+    __u64 pid_namespace; /* its inode number */
+};
 
 /* Where the bytes of a read or write lie. */
 struct user_buffer {
@@ -160,14 +191,27 @@ struct hold {
     __u64 ticket;      /* 0: free */
     __u64 deadline_ns; /* written last and cleared first: 0 while the rest is not to be trusted */
     struct user_buffer buffer;
+    __u64 since_ns;
+    __u64 position;
     __u32 pid;
     __u32 tid;
     __u32 stream;
     __s32 fd;
     __u32 skip; /* leading bytes of a write that an earlier hold dealt with */
     __u32 is_write;
+    __u32 flags; /* these, like `position`, as in its event */
+    __u32 losses;
 };
-_Static_assert(sizeof(struct hold) == 56, "hold layout changed");
+_Static_assert(sizeof(struct hold) == 80, "hold layout changed");
+#define HOLD_FOREVER (~0ULL)
+
+/* A read whose thread is stopped until its site has probes. Kept only while anchored. */
+struct first_contact {
+    struct hold read;
+    __u64 image;
+    __u64 address;
+    __u64 caller;
+};
 
 struct holds {
     struct hold slots[GATE_SLOTS];
@@ -184,6 +228,13 @@ enum plan {
     PLAN_HOLD_AFTER_ANSWER, /* for a host: each connection from its first MCP request */
     PLAN_HOLD,
     PLAN_DISMISS, /* not a server, until it writes something like an answer */
+};
+
+/* What `on_failure` is for a stream. */
+enum closure {
+    CLOSURE_OPEN,
+    CLOSURE_GUESSED, /* closed, if it turns out to be a server that a closed entry matches */
+    CLOSURE_SURE,
 };
 
 /* What a short write has left in a buffer that the engine has dealt with. */
@@ -216,8 +267,10 @@ struct stream {
     __u8 uncovered; /* a bit for each enum uncovered already reported */
     __u8 relays;    /* its reader writes to some other pipe or socket */
     __u8 holds_writes;
+    __u8 closure;
+    __u8 padding[7];
 };
-_Static_assert(sizeof(struct stream) == 112, "stream layout changed");
+_Static_assert(sizeof(struct stream) == 120, "stream layout changed");
 #define STREAM_REPLYING (1ULL << 32)
 
 struct process {
@@ -256,9 +309,19 @@ enum tls_hook {
 };
 #define HOOK_COOKIE(hook, server_flag_offset) ((__u64)(server_flag_offset) << 8 | (hook))
 
+/* A call into OpenSSL that has yet to return. */
+struct ssl_call {
+    __u64 object;
+    __u64 buffer;
+    __u64 len;
+    __u64 count_address;
+    __u64 stack_pointer;
+};
+
 enum screening {
     SCREENING_DUE,
     SCREENING_CANDIDATE, /* its name may match a policy entry */
+    SCREENING_SUSPECT,   /* and that may be a closed one */
     SCREENING_DONE,
 };
 
@@ -314,7 +377,8 @@ struct notice {
     __u32 stream;
     __u32 mid_line;
     __u16 contact; /* enum contact_kind */
-    __u16 stopped; /* until the probes are there */
+    __u8 stopped;  /* until the probes are there */
+    __u8 closed;   /* even if the supervisor dies */
 };
 _Static_assert(sizeof(struct notice) == 48, "notice layout changed");
 
@@ -327,7 +391,7 @@ struct needle {
 struct needles {
     struct needle items[GATE_NEEDLES];
     __u32 count;
-    __u32 padding;
+    __u32 closed_count; /* the first so many come from closed entries */
 };
 
 #define GATE_CGROUPS 16U
@@ -343,10 +407,12 @@ struct gate_settings {
     struct needles cmdline_needles;
     struct needles exe_needles;
     __u64 spin_ns;
+    __u64 max_hold_ns;
     __u32 may_hold;     /* if not, no process is ever stopped, whatever the engine asks */
     __u32 default_plan; /* of a stream found by its traffic */
     __u32 named_plan;   /* of a named process's host */
-    __u32 padding;
+    __u16 default_closure;
+    __u16 named_closure;
 };
 
 /* The supervisor runs these in the kernel, where they are atomic with respect to the probes. */
@@ -358,11 +424,19 @@ enum command {
     COMMAND_EXPECT,   /* pid: a known server, to be held from its next request if it is in scope */
     COMMAND_FORGET,   /* pid */
     COMMAND_PUT,      /* stream: drops the user that COMMAND_OPEN made */
-    COMMAND_PLAN,     /* stream, plan, settled, holds_writes */
+    COMMAND_PLAN,     /* stream, plan, enum plan_flags, closure */
     COMMAND_TRACK,    /* pid */
     COMMAND_TLS,      /* pid, image, enum tls_state, whether to do without a witness */
     COMMAND_JOIN,     /* pid, the domain that it may leave, the domain to join */
     COMMAND_SWEEP,    /* forgets what dead processes have left */
+    COMMAND_ADJUST,   /* stream, reads to count as lost, bytes to count as cleared */
+    COMMAND_HOST,     /* pid, a host with one user for it to take */
+    COMMAND_RELEASE,  /* takes every process out of its domain */
+};
+
+enum plan_flags {
+    PLAN_SETTLED = 1 << 0,
+    PLAN_WITH_WRITES = 1 << 1,
 };
 
 /* A write by the supervisor that happens only between two of the server's lines. The probe on its

@@ -26,6 +26,23 @@ static __always_inline bool advance_slot(__u64 ticket, enum slot_state from, enu
     return word && __sync_val_compare_and_swap(word, expected, SLOT_WORD(ticket, to)) == expected;
 }
 
+static __always_inline void describe_hold(struct hold *hold, const struct thread *thread)
+{
+    const struct event *event = &thread->in.event;
+
+    hold->buffer = thread->buffer;
+    hold->since_ns = event->time_ns;
+    hold->position = event->position;
+    hold->pid = event->pid;
+    hold->tid = thread->tid;
+    hold->stream = event->stream;
+    hold->fd = thread->fd;
+    hold->is_write = event->kind == EVENT_OFFERED;
+    hold->skip = thread->buffer.len - event->total_len;
+    hold->flags = event->flags;
+    hold->losses = event->losses;
+}
+
 static long claim_turn(UNUSED __u32 turn, struct thread **context)
 {
     struct thread *thread = *context;
@@ -37,16 +54,11 @@ static long claim_turn(UNUSED __u32 turn, struct thread **context)
         event->ticket = new_ticket();
         return 0;
     }
-    hold->buffer = thread->buffer;
-    hold->pid = event->pid;
-    hold->tid = thread->tid;
-    hold->stream = event->stream;
-    hold->fd = thread->fd;
-    hold->is_write = event->kind == EVENT_OFFERED;
-    hold->skip = thread->buffer.len - event->total_len;
-    WRITE_ONCE(*word, SLOT_WORD(event->ticket, SLOT_WAITING));
-    __sync_lock_test_and_set(&hold->deadline_ns, thread->in.deadline_ns);
     event->flags |= EVENT_HELD;
+    describe_hold(hold, thread);
+    WRITE_ONCE(*word, SLOT_WORD(event->ticket, SLOT_WAITING));
+    __sync_lock_test_and_set(&hold->deadline_ns,
+                             event->flags & EVENT_CLOSES ? HOLD_FOREVER : thread->in.deadline_ns);
     return 1;
 }
 
@@ -77,9 +89,10 @@ static __always_inline bool is_dying(void)
     return bpf_get_current_task_btf()->pending.signal.sig[0] & 1UL << (SIGKILL - 1);
 }
 
-static __always_inline bool wait_is_pointless(__u64 deadline_ns)
+static __always_inline bool wait_is_pointless(__u64 deadline_ns, bool closed)
 {
-    return READ_ONCE(disarmed) || is_dying() || bpf_ktime_get_ns() > deadline_ns;
+    return is_forsaken(charter.attendance, closed) || is_dying() ||
+           bpf_ktime_get_ns() > deadline_ns;
 }
 
 /* Faults a page in. Also the only scheduling point open to us: without one, the engine could not
@@ -105,7 +118,7 @@ static long emit_or_wait_turn(__u32 turn, struct capture **context)
     else
         touch(cursor->address +
               (offset < cursor->segment_left ? offset : cursor->segment_left - 1));
-    return wait_is_pointless(capture->deadline_ns);
+    return wait_is_pointless(capture->deadline_ns, false);
 }
 
 static long emit_or_wait_round(UNUSED __u32 round, struct capture **context)
@@ -126,7 +139,8 @@ static long wait_turn(UNUSED __u32 turn, struct wait *wait)
 {
     __u64 *word = verdict_word(wait->ticket);
 
-    if (!word || SLOT_STATE(READ_ONCE(*word)) == SLOT_ANSWERED || wait_is_pointless(wait->until_ns))
+    if (!word || SLOT_STATE(READ_ONCE(*word)) == SLOT_ANSWERED ||
+        wait_is_pointless(wait->until_ns, wait->flags & EVENT_CLOSES))
         return 1;
     touch(wait->address);
     return 0;
@@ -140,23 +154,15 @@ static long wait_round(UNUSED __u32 round, struct wait *wait)
 static __always_inline struct wait wait_of(const struct thread *thread)
 {
     const struct event *event = &thread->in.event;
-    return (struct wait){ event->ticket, thread->in.deadline_ns, thread->buffer.address,
-                          event->stream, event->pid };
+    return (struct wait){
+        event->ticket, thread->in.deadline_ns, thread->buffer.address, event->stream, event->pid,
+        event->flags
+    };
 }
 
 static __always_inline void wait_for_verdict(struct wait wait)
 {
     bpf_loop(LOOP_LIMIT, wait_round, &wait, 0);
-}
-
-/* Where the kernel defers the signal to irq_work, the previous one may still be on its way. */
-static __always_inline bool signal_self(__u32 signal)
-{
-    long error = -EBUSY;
-
-    for (int i = 0; i < 64 && error == -EBUSY; i++)
-        error = bpf_send_signal_thread(signal);
-    return error == 0;
 }
 
 static __always_inline void note_disturbed_parent(void)
@@ -178,23 +184,26 @@ static __always_inline void note_mirrored_stop(void)
     if (!(pending & 1UL << (SIGSTOP - 1)))
         return;
     __u64 *since_ns = bpf_map_lookup_elem(&disturbed, &key);
-    if (!since_ns || bpf_ktime_get_ns() - *since_ns > GATE_MAX_HOLD_NS)
+    if (!since_ns || bpf_ktime_get_ns() - *since_ns > settings.max_hold_ns)
         return;
     note_disturbed_parent();
-    struct notice notice = { .kind = NOTICE_MIRROR, .pid = current_pid() };
-    if (disarmed || !notice.pid || !notify(&notice))
+    __u32 attendance = charter.attendance;
+    struct notice notice = { .kind = NOTICE_MIRROR,
+                             .pid = current_pid(),
+                             .closed = attendance != ATTENDED };
+    if (attendance == DISARMED || !notice.pid || !notify(&notice))
         signal_self(SIGCONT);
 }
 
 /* The stop lands when the thread next returns to user space. */
-static __always_inline bool stop_self(void)
+static __always_inline bool stop_self(bool closed)
 {
     note_disturbed_parent();
     if (!signal_self(SIGSTOP))
         return false;
     /* A full barrier: either we see this flag, or the dying supervisor's SIGCONT follows our stop.
      */
-    if (__sync_fetch_and_add(&disarmed, 0))
+    if (is_forsaken(__sync_fetch_and_add(&charter.attendance, 0), closed))
         signal_self(SIGCONT);
     return true;
 }
@@ -202,19 +211,41 @@ static __always_inline bool stop_self(void)
 /* The slot says PARKED only once the stop is queued, so no SIGCONT can come too early. */
 static __always_inline void park(const struct wait *wait)
 {
-    if (!stop_self() || advance_slot(wait->ticket, SLOT_PARKING, SLOT_PARKED))
+    if (!stop_self(wait->flags & EVENT_CLOSES) ||
+        advance_slot(wait->ticket, SLOT_PARKING, SLOT_PARKED))
         return;
     /* Only the supervisor knows whether another thread needs the process to stay stopped. */
     if (!notify(&(struct notice){ .kind = NOTICE_RESUME, .pid = wait->pid }))
         signal_self(SIGCONT);
 }
 
-/* Waits for as long as it takes. */
-static __always_inline void end_hold(const struct wait *wait)
+/* A parked hold may wait for ever, but not one that keeps a CPU busy. */
+static __always_inline void limit_closed_spin(struct wait *wait)
 {
-    wait_for_verdict(*wait);
-    if (!free_slot(wait->ticket) && !disarmed && !is_dying())
+    struct hold *hold = hold_of(wait->ticket);
+
+    wait->until_ns = bpf_ktime_get_ns() + settings.max_hold_ns + GATE_SPIN_GRACE_NS;
+    if (hold)
+        WRITE_ONCE(hold->deadline_ns, wait->until_ns);
+}
+
+/* Waits for as long as it takes. */
+static __always_inline void end_hold(struct wait *wait)
+{
+    if (wait->flags & EVENT_CLOSES)
+        limit_closed_spin(wait);
+    bpf_loop(LOOP_LIMIT, wait_round, wait, 0);
+    if (!free_slot(wait->ticket) && charter.attendance != DISARMED && !is_dying() &&
+        !fail_closed(wait->flags))
         lose_read(wait->stream, LOSS_EXPIRED);
+}
+
+static __always_inline void note_sent(__u64 ticket)
+{
+    struct board *shared = singleton(&board);
+
+    if (shared)
+        WRITE_ONCE(shared->sent[SLOT_OF(ticket)], ticket);
 }
 
 /* Sends the bytes to the engine. If that makes a hold, follow with park() or end_hold(). */
@@ -223,15 +254,20 @@ static __always_inline bool begin_hold(struct thread *thread)
     struct capture *capture = &thread->in;
 
     thread->stage = STAGE_IDLE;
-    capture->deadline_ns = bpf_ktime_get_ns() + GATE_MAX_HOLD_NS;
+    capture->deadline_ns = bpf_ktime_get_ns() + settings.max_hold_ns;
     if (!claim_slot(thread)) {
+        if (fail_closed(capture->event.flags))
+            return false;
         count_loss(LOSS_UNHELD);
         if (!emit_all(capture))
             lose_read(capture->event.stream, LOSS_READ);
         return false;
     }
-    if (emit_all_or_wait(capture))
+    /* A closed hold that the ring had no room for is fetched from the server's memory. */
+    if (emit_all_or_wait(capture) || (capture->event.flags & EVENT_CLOSES)) {
+        note_sent(capture->event.ticket);
         return true;
+    }
     free_slot(capture->event.ticket);
     lose_read(capture->event.stream, LOSS_READ);
     return false;
@@ -242,7 +278,8 @@ static __always_inline bool outlasts_spin(struct wait wait)
 {
     wait.until_ns = bpf_ktime_get_ns() + settings.spin_ns;
     wait_for_verdict(wait);
-    return !disarmed && advance_slot(wait.ticket, SLOT_WAITING, SLOT_PARKING);
+    return !is_forsaken(charter.attendance, wait.flags & EVENT_CLOSES) &&
+           advance_slot(wait.ticket, SLOT_WAITING, SLOT_PARKING);
 }
 
 /* `may_park` says that the confirming probe is in place. */

@@ -17,8 +17,11 @@ static __always_inline void note_uncovered(int source, int destination, enum unc
     }
     if (!process)
         return;
-    if (input_stream(process, source))
+    struct stream *input = input_stream(process, source);
+    if (input) {
         report_uncovered(pid, process->stream, how);
+        fail_closed(closure_flags(input));
+    }
     if (output_stream(process, destination))
         report_uncovered(pid, process->stream, UNCOVERED_OUTPUT);
 }

@@ -37,6 +37,7 @@ struct wait {
     __u64 address; /* of anything in its memory */
     __u32 stream;
     __u32 pid;
+    __u64 flags; /* of its event */
 };
 
 /* Of a socket: its struct file_id. Of a TLS library's object: its address, and the host. */
@@ -75,16 +76,8 @@ struct connection {
     __u8 padding;
 };
 
-/* A call into OpenSSL that has yet to return. */
-struct ssl_call {
-    __u64 object;
-    __u64 buffer;
-    __u64 len;
-    __u64 count_address;
-    __u64 stack_pointer;
-};
-
 struct thread {
+    struct ssl_call ssl; /* first, for other builds to find */
     struct capture in;
     struct capture out; /* apart, since a signal handler may write while a read is noted */
     struct user_buffer buffer;
@@ -95,9 +88,8 @@ struct thread {
     __u32 stage;
     __u32 tid;
     __u32 writing_stream;
-    struct ssl_call ssl;
-    __s32 cipher_fd; /* plus one: the socket that it last read TLS from */
-    __u32 padding;
+    __s32 cipher_fd;  /* plus one: the socket that it last read TLS from */
+    __u32 contacting; /* it is in `contacts` */
 };
 
 #define HASH_MAP(name, key_type, value_type, entries)                                              \
@@ -123,8 +115,10 @@ struct thread {
         __uint(max_entries, bytes);                                                                \
     } name SEC(".maps")
 
+#define NOTICE_RING_BYTES (256U << 10)
+
 RING(events, GATE_RING_BYTES);
-RING(notices, 256 << 10);
+RING(notices, NOTICE_RING_BYTES);
 SINGLETON(board, BPF_MAP_TYPE_ARRAY, struct board, BPF_F_MMAPABLE);
 SINGLETON(holds, BPF_MAP_TYPE_ARRAY, struct holds, BPF_F_MMAPABLE);
 HASH_MAP(processes, __u32, struct process, GATE_PROCESSES);
@@ -140,6 +134,17 @@ struct {
     __type(key, struct connection_key);
     __type(value, struct connection);
 } connections SEC(".maps");
+
+/* By connection id, for an engine that meets a read of one that its predecessor was told of. */
+struct {
+    __uint(type, BPF_MAP_TYPE_HASH);
+    __uint(map_flags, BPF_F_NO_PREALLOC);
+    __uint(max_entries, GATE_CONNECTIONS);
+    __type(key, __u32);
+    __type(value, struct opening);
+} openings SEC(".maps");
+
+HASH_MAP(contacts, __u32, struct first_contact, GATE_SLOTS); /* by the kernel's own thread id */
 
 /* Sockets that have been accepted and not yet read, and by which host. Nobody need ever read one,
  * so the oldest gives way, and then counts as one that was open before us. */
@@ -170,11 +175,11 @@ struct {
 
 const volatile struct gate_scope scope;
 struct gate_settings settings;
+volatile struct charter charter SEC(".data.charter") = { .format = HANDOVER_FORMAT };
 
 __u32 supervisor_tgid; /* the kernel's own id for it */
 __u32 pid_level;
 __u64 pid_namespace;
-__u32 disarmed; /* the supervisor is leaving or dead: hold nothing, stop nobody */
 __u32 last_stream;
 __u32 last_connection;
 __u64 last_image;
@@ -239,7 +244,39 @@ static __always_inline void count_member(__u32 domain, __s64 change)
         __sync_fetch_and_add(&domain_at(domain)->members, change);
 }
 
+static __always_inline bool takes_reads(void)
+{
+    return charter.attendance < RETIRED;
+}
+
+/* Whether nobody will come for a hold or a contact. */
+static __always_inline bool is_forsaken(__u32 attendance, bool closed)
+{
+    return attendance == DISARMED || (attendance != ATTENDED && !closed);
+}
+
+/* The event flags for its reads and writes. */
+static __always_inline __u32 closure_flags(const struct stream *stream)
+{
+    if (!stream || !charter.anchored || stream->closure == CLOSURE_OPEN)
+        return 0;
+    return stream->closure == CLOSURE_SURE ? EVENT_CLOSES | EVENT_KILLS : EVENT_CLOSES;
+}
+
+static __always_inline bool may_be_held(const struct stream *stream)
+{
+    return settings.may_hold && !is_forsaken(charter.attendance, closure_flags(stream));
+}
+
+/* While nobody reads the notices, half of their ring is kept for first contacts. */
+static __always_inline bool has_room_for_news(void)
+{
+    return charter.attendance == ATTENDED ||
+           bpf_ringbuf_query(&notices, BPF_RB_AVAIL_DATA) < NOTICE_RING_BYTES / 2;
+}
+
 static __always_inline bool notify(struct notice *notice)
 {
-    return bpf_ringbuf_output(&notices, notice, sizeof(*notice), BPF_RB_FORCE_WAKEUP) == 0;
+    return has_room_for_news() &&
+           bpf_ringbuf_output(&notices, notice, sizeof(*notice), BPF_RB_FORCE_WAKEUP) == 0;
 }

@@ -10,7 +10,7 @@
 
 static __always_inline bool holds_writes(const struct stream *stream)
 {
-    return stream && stream->holds_writes && settings.may_hold && !disarmed;
+    return stream && stream->holds_writes && takes_reads() && may_be_held(stream);
 }
 
 /* Where the byte at `offset` lies. Uses `capture` as scratch. */
@@ -67,9 +67,10 @@ static __noinline struct thread *begin_offer(const struct user_buffer *offered, 
 static __noinline struct thread *start_connection_offer(struct connection *connection,
                                                         const struct user_buffer *offered)
 {
+    const struct stream *host = find_stream(connection->host);
+
     take_advice(connection);
-    if (connection->kind == CONNECTION_CIPHER || !connection->carries_mcp ||
-        !holds_writes(find_stream(connection->host)))
+    if (connection->kind == CONNECTION_CIPHER || !connection->carries_mcp || !holds_writes(host))
         return NULL;
     struct thread *thread = begin_offer(offered, connection->id);
     if (!thread)
@@ -80,6 +81,7 @@ static __noinline struct thread *start_connection_offer(struct connection *conne
     if (continues(&connection->rest, &thread->out, &thread->buffer) && connection->rest.len > skip)
         skip = connection->rest.len;
     thread->in.event.position = connection->write_position;
+    thread->in.event.flags = closure_flags(host);
     if (!capture_skip(&thread->in, skip))
         return NULL;
     if (end > connection->captured)
@@ -111,7 +113,7 @@ static __always_inline struct thread *start_stdout_offer(struct stream *stream, 
 
     __sync_fetch_and_add(&stream->cleared, thread->buffer.len);
     thread->in.event.position = stream->written;
-    thread->in.event.flags = stream->mid_line ? EVENT_MID_LINE : 0;
+    thread->in.event.flags = closure_flags(stream) | (stream->mid_line ? EVENT_MID_LINE : 0);
     bool goes_on = continues(&stream->rest, &thread->out, &thread->buffer);
     return capture_skip(&thread->in, goes_on ? stream->rest.len : 0) ? thread : NULL;
 }

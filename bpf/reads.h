@@ -21,11 +21,12 @@ static __always_inline struct thread *start_stdin_read(struct process *process,
     if (!stream->settled)
         sniff_read(process, stream, buffer);
 
-    struct thread *thread = stream->awake ? start_read(buffer, pid, process->stream) : NULL;
+    struct thread *thread =
+        stream->awake ? start_read(buffer, pid, process->stream, closure_flags(stream)) : NULL;
     if (thread) {
         thread->in.event.position = process->image;
         thread->in.event.losses = stream->read_losses;
-        thread->in.event.flags = (__u32)READ_ONCE(stream->writers) ? EVENT_OVERTAKING : 0;
+        thread->in.event.flags |= (__u32)READ_ONCE(stream->writers) ? EVENT_OVERTAKING : 0;
     }
     return thread;
 }
@@ -38,7 +39,7 @@ static __always_inline void note_read(const struct pt_regs *regs, enum layout la
 
     if (process)
         process->outside = outside;
-    if (outside || disarmed)
+    if (outside || !takes_reads())
         return;
     if (in_32_bit_syscall()) {
         report_uncovered(pid, process ? process->stream : 0, UNCOVERED_32_BIT);
@@ -73,7 +74,7 @@ static __always_inline void note_read(const struct pt_regs *regs, enum layout la
     note_request(process, planner);
     thread->in.event.flags |= is_peek(regs) ? EVENT_PEEKED : 0;
     if (held) {
-        if (arrange_hold(regs, process, thread, planner))
+        if (arrange_hold(regs, process, thread, planner) || fail_closed(thread->in.event.flags))
             return;
         count_loss(LOSS_UNHELD);
     }

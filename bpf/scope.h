@@ -123,7 +123,8 @@ static __always_inline __u32 add_stream(struct stream *stream, __u32 tag)
 /* Built in the rings: Linux 6.1 allows 512 bytes of stack for a whole chain of calls. */
 static __always_inline void report_closed(__u32 id, bool mid_line)
 {
-    struct notice *notice = bpf_ringbuf_reserve(&notices, sizeof(*notice), 0);
+    struct notice *notice =
+        has_room_for_news() ? bpf_ringbuf_reserve(&notices, sizeof(*notice), 0) : NULL;
     if (notice) {
         *notice = (struct notice){ .kind = NOTICE_CLOSED, .stream = id, .mid_line = mid_line };
         bpf_ringbuf_submit(notice, BPF_RB_FORCE_WAKEUP);
@@ -190,8 +191,22 @@ static __always_inline void forget(__u32 pid)
 static __always_inline bool is_held(const struct stream *stream)
 {
     __u8 plan = READ_ONCE(stream->plan);
-    return settings.may_hold &&
-           (plan == PLAN_HOLD || (plan == PLAN_HOLD_AFTER_ANSWER && stream->answered));
+    return (plan == PLAN_HOLD || (plan == PLAN_HOLD_AFTER_ANSWER && stream->answered)) &&
+           may_be_held(stream);
+}
+
+static __always_inline void plan_by_default(struct stream *stream)
+{
+    stream->closure = settings.default_closure;
+    stream->plan = settings.default_plan;
+}
+
+static __always_inline void plan_for_candidate(struct stream *stream, enum screening screening)
+{
+    if (stream->closure == CLOSURE_OPEN)
+        stream->closure =
+            screening == SCREENING_SUSPECT ? CLOSURE_GUESSED : settings.default_closure;
+    stream->plan = PLAN_HOLD;
 }
 
 /* If `inode` is the current process's stdin, makes a stream of it, asleep. */
@@ -211,7 +226,8 @@ static __noinline void discover(__u32 pid, struct inode *inode)
     if (!process)
         return;
 
-    struct stream found = { .in = file_id_of(inode), .plan = settings.default_plan };
+    struct stream found = { .in = file_id_of(inode) };
+    plan_by_default(&found);
     found.out = as_at_exec ? process->stdout_at_exec : file_id_of(inode_of(1));
 
     /* Behind a relay such as `tee log | server`, this is the conversation that we already have. */

@@ -26,6 +26,7 @@ enum sighting {
     SAW_TOO_MUCH = 1 << 6, /* some of it went unread */
     SAW_MCP = 1 << 7,      /* the name of a method that MCP has */
     SAW_EVENTS = 1 << 8,   /* text/event-stream */
+    SAW_CLOSED_NEEDLE = 1 << 9,
 };
 
 enum subject {
@@ -88,12 +89,13 @@ static long sniff_traffic_byte(__u32 index, struct sniffer **context)
     return 0;
 }
 
-static __always_inline bool ends_in_needle(__u64 window, const struct needles *needles)
+/* Closed needles come first. */
+static __always_inline __u32 sight_needle(__u64 window, const struct needles *needles)
 {
     for (__u32 i = 0; i < GATE_NEEDLES && i < needles->count; i++)
         if ((window & needles->items[i].mask) == needles->items[i].bytes)
-            return true;
-    return false;
+            return i < needles->closed_count ? SAW_CLOSED_NEEDLE : SAW_NEEDLE;
+    return 0;
 }
 
 static long sniff_name_byte(__u32 index, struct sniffer **context)
@@ -102,9 +104,9 @@ static long sniff_name_byte(__u32 index, struct sniffer **context)
     __u8 byte = sniffer->block[index % BLOCK_BYTES];
     __u64 window = sniffer->window = sniffer->window << 8 | (byte ? byte : ' ');
 
-    if (sniffer->subject == SUBJECT_EXE ? ends_in_needle(window, &settings.exe_needles)
-                                        : ends_in_needle(window, &settings.cmdline_needles))
-        sniffer->sightings |= SAW_NEEDLE;
+    sniffer->sightings |= sniffer->subject == SUBJECT_EXE
+                              ? sight_needle(window, &settings.exe_needles)
+                              : sight_needle(window, &settings.cmdline_needles);
     return 0;
 }
 
@@ -199,12 +201,12 @@ static long sniff_path_component(UNUSED __u32 turn, struct sniffer **context)
 }
 
 /* Whether the current process might match a `cmdline` or `exe` glob. It errs towards yes. */
-static __always_inline bool may_be_named_by_policy(void)
+static __always_inline enum screening screen_name(void)
 {
     struct mm_struct *mm = bpf_get_current_task_btf()->mm;
     struct sniffer *sniffer = start_sniffer(SUBJECT_CMDLINE), *context = sniffer;
     if (!sniffer)
-        return false;
+        return SCREENING_DONE;
 
     if (settings.cmdline_needles.count) {
         sniffer->address = mm->arg_start;
@@ -218,7 +220,9 @@ static __always_inline bool may_be_named_by_policy(void)
                          bpf_core_field_offset(struct mount, mnt);
         bpf_loop(PATH_DEPTH, sniff_path_component, &context, 0);
     }
-    return sniffer->sightings & (SAW_NEEDLE | SAW_TOO_MUCH);
+    if (sniffer->sightings & SAW_CLOSED_NEEDLE)
+        return SCREENING_SUSPECT;
+    return sniffer->sightings & (SAW_NEEDLE | SAW_TOO_MUCH) ? SCREENING_CANDIDATE : SCREENING_DONE;
 }
 
 /* Wakes a stream at its first JSON, and holds it from there if policy may name its reader. */
@@ -226,19 +230,19 @@ static __always_inline void sniff_read(struct process *process, struct stream *s
                                        const struct user_buffer *buffer)
 {
     if (process->screening == SCREENING_DUE)
-        process->screening = may_be_named_by_policy() ? SCREENING_CANDIDATE : SCREENING_DONE;
+        process->screening = screen_name();
 
-    bool candidate = process->screening == SCREENING_CANDIDATE;
+    bool candidate = process->screening != SCREENING_DONE;
     if (!candidate && (stream->awake || stream->plan == PLAN_DISMISS))
         return;
 
     __u32 sightings = sniff_buffer(buffer, candidate ? SEARCH_BYTES : GLANCE_BYTES);
     if (candidate && (sightings & (SAW_OBJECT | SAW_TOO_MUCH))) {
-        stream->plan = PLAN_HOLD;
+        plan_for_candidate(stream, process->screening);
         stream->awake = true;
         process->screening = SCREENING_DONE;
     } else if ((sightings & SAW_OBJECT) && !stream->awake) {
-        stream->plan = settings.default_plan;
+        plan_by_default(stream);
         stream->awake = true;
     }
 }
@@ -259,7 +263,7 @@ static __always_inline void sniff_write(struct stream *stream, const struct user
     if (!is_answer && !((sightings & (answer | SAW_LEADING_ID)) && (sightings & SAW_TOO_MUCH)))
         return;
     if (!stream->awake)
-        stream->plan = settings.default_plan;
+        plan_by_default(stream);
     stream->answered |= is_answer;
     stream->awake = true;
 }

@@ -26,7 +26,7 @@ static __always_inline void note_accept(__u32 fd)
 {
     __u32 pid = current_pid();
 
-    if (!in_scope(bpf_map_lookup_elem(&processes, &pid)) || disarmed || in_32_bit_syscall())
+    if (!in_scope(bpf_map_lookup_elem(&processes, &pid)) || !takes_reads() || in_32_bit_syscall())
         return;
     struct inode *inode = inode_of(fd);
     struct process *process = sock_of(inode) ? find_or_add_host(pid) : NULL;
@@ -42,7 +42,7 @@ static __always_inline void note_listen(void)
     struct process *process = bpf_map_lookup_elem(&processes, &pid);
 
     if (process && process->root_pid && settings.named_plan == PLAN_WATCH &&
-        process->tls == TLS_UNSEEN && !disarmed)
+        process->tls == TLS_UNSEEN)
         make_contact(process, &(struct notice){ .contact = CONTACT_TLS_EARLY });
 }
 
@@ -88,6 +88,7 @@ static __always_inline bool note_ciphertext(struct connection *connection, struc
         return false;
     if (host && process->tls != TLS_PROBED) {
         struct notice contact = { .contact = CONTACT_TLS, .stopped = host_may_hold(host) };
+        contact.closed = contact.stopped && closure_flags(host);
         if ((contact.stopped || process->tls == TLS_UNSEEN) && make_contact(process, &contact))
             __sync_val_compare_and_swap(&process->tls, TLS_UNSEEN, TLS_ASKED);
         connection->fresh &= contact.stopped;

@@ -17,7 +17,7 @@ static __always_inline struct process *serving_process(void)
     __u32 pid = current_pid();
     struct process *process = bpf_map_lookup_elem(&processes, &pid);
 
-    return process && process->host && !process->outside && !disarmed ? process : NULL;
+    return process && process->host && !process->outside && takes_reads() ? process : NULL;
 }
 
 static __always_inline struct connection_key object_key(const struct process *process, __u64 object)

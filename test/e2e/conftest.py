@@ -4,7 +4,15 @@ from contextlib import closing
 import pytest
 
 pytest.register_assert_rewrite(
-    "results_rig", "calls", "client", "effects_rig", "host", "http_rig", "http_sessions", "rig"
+    "results_rig",
+    "calls",
+    "failure_rig",
+    "client",
+    "effects_rig",
+    "host",
+    "http_rig",
+    "http_sessions",
+    "rig",
 )
 
 from host import cannot_run, own_cgroup  # noqa: E402

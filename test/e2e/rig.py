@@ -31,6 +31,9 @@ class Rig:
         self.cgroup = own_cgroup() / self.directory.name
         self.scope = self.cgroup / "scope"
         self.outside = self.cgroup / "outside"
+        # A gate mounts the BPF file system here if it needs one.
+        self.bpffs = self.directory / "bpffs"
+        os.environ["CALLGATE_BPFFS"] = str(self.bpffs)
         self._numbers = itertools.count()
         self._processes = []
         self._clients = []
@@ -95,7 +98,7 @@ class Rig:
         """What to put before a command."""
         return [CALLGATE, "run", *self._log_option(), *options, "--"] if self.gated else []
 
-    def agent(self, *options, mode="enforce", launcher=()):
+    def agent(self, *options, mode="enforce", launcher=(), binary=CALLGATE):
         """Returns once it is watching."""
         self.scope.mkdir(parents=True, exist_ok=True)
         if not self.gated:
@@ -103,7 +106,7 @@ class Rig:
         options = [*self._log_option(), *(["--mode", mode] if mode else []), *map(str, options)]
         stderr_path = self.path("agent.stderr")
         with stderr_path.open("w") as stderr:
-            process = self.spawn([*launcher, CALLGATE, "agent", *options], stderr=stderr)
+            process = self.spawn([*launcher, binary, "agent", *options], stderr=stderr)
         wait_for(
             lambda: "callgate: ready" in stderr_path.read_text() or process.poll() is not None,
             "the agent to be ready",
@@ -182,6 +185,8 @@ class Rig:
             log.close()
         for client in self._clients:
             client.close()
+        if os.path.ismount(self.bpffs):
+            subprocess.run(["umount", self.bpffs], check=True)
         shutil.rmtree(self.directory)
 
 

@@ -35,6 +35,7 @@ def test_flood_of_junk_does_not_carry_a_call_through(trial):
     fcntl.fcntl(server.requests_fd, fcntl.F_SETPIPE_SZ, MIB)
     bad = wrong_type()
     server.post(bad, data=b"1\n" * scaled(50_000, guest=5_000) + bad.line)
+    server.wait_until_read()
     server.call(good())
     server.finish()
     assert (bad.tag in server.effects()) is not trial.gated

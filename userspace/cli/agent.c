@@ -6,10 +6,12 @@
 #include "cli/agent_kubernetes.h"
 #include "cli/commands.h"
 #include "cli/gate.h"
+#include "supervisor/bpffs.h"
 
 enum {
     OPTION_PID = OPTION_OWN,
     OPTION_METRICS_NAMES,
+    OPTION_BPFFS,
     OPTION_LISTEN,
     OPTION_CGROUP,
     OPTION_ALL
@@ -18,6 +20,7 @@ enum {
 static const struct option rows[] = {
     COMMON_OPTION_ROWS,
     KUBERNETES_OPTION_ROWS,
+    { "bpffs", required_argument, NULL, OPTION_BPFFS },
     { "listen", required_argument, NULL, OPTION_LISTEN },
     ACCESS_OPTION_ROWS,
     { "metrics-names", required_argument, NULL, OPTION_METRICS_NAMES },
@@ -39,6 +42,7 @@ static const char help[] =
     KUBERNETES_OPTIONS_HELP
     "Options:\n"
     LISTEN_OPTION_HELP
+    BPFFS_OPTION_HELP
     METRICS_NAMES_OPTION_HELP
     COMMON_OPTIONS_HELP("audit", "stdout");
 // clang-format on
@@ -77,6 +81,8 @@ int command_agent(int argc, char **argv)
     for (int option; (option = options_next(&common, argc, argv, rows)) != OPTIONS_END;) {
         if (option == OPTION_LISTEN) {
             options.listen = optarg;
+        } else if (option == OPTION_BPFFS) {
+            options.bpffs = optarg;
         } else if (option == OPTION_METRICS_NAMES) {
             if (gate_parse_metrics_names(optarg, &options.metrics_names) < 0)
                 return EXIT_USAGE;

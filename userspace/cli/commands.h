@@ -18,6 +18,7 @@ int command_top(int argc, char **argv);
 int command_pin(int argc, char **argv);
 int command_presets(int argc, char **argv);
 int command_check(int argc, char **argv);
+int command_cleanup(int argc, char **argv);
 int command_doctor(int argc, char **argv);
 int command_run(int argc, char **argv);
 int command_validate(int argc, char **argv);

@@ -25,6 +25,7 @@ static const struct command {
     { "pin", command_pin, "compare, accept and export tool definitions" },
     { "approve", command_approve, "list and release calls that await approval" },
     { "mode", command_mode, "refuse everything, or nothing, for a time" },
+    { "cleanup", command_cleanup, "remove what a gate that has ended left in the kernel" },
     { NULL, NULL, NULL },
 };
 

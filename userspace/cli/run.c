@@ -5,15 +5,18 @@
 #include "base/log.h"
 #include "cli/commands.h"
 #include "cli/gate.h"
+#include "supervisor/bpffs.h"
 
 enum {
     OPTION_USER = OPTION_OWN,
     OPTION_METRICS_NAMES,
+    OPTION_BPFFS,
     OPTION_LISTEN
 };
 
 static const struct option rows[] = {
     COMMON_OPTION_ROWS,
+    { "bpffs", required_argument, NULL, OPTION_BPFFS },
     { "listen", required_argument, NULL, OPTION_LISTEN },
     ACCESS_OPTION_ROWS,
     { "metrics-names", required_argument, NULL, OPTION_METRICS_NAMES },
@@ -28,6 +31,7 @@ static const char help[] =
     "stdout; callgate relays nothing, passes signals on, and exits as the server does. Needs root.\n\n"
     "  --user NAME     run the server as this user\n"
     LISTEN_OPTION_HELP
+    BPFFS_OPTION_HELP
     METRICS_NAMES_OPTION_HELP
     COMMON_OPTIONS_HELP("enforce", "stderr");
 // clang-format on
@@ -54,6 +58,8 @@ int command_run(int argc, char **argv)
     for (int option; (option = options_next(&common, argc, argv, rows)) != OPTIONS_END;) {
         if (option == OPTION_LISTEN) {
             options.listen = optarg;
+        } else if (option == OPTION_BPFFS) {
+            options.bpffs = optarg;
         } else if (option == OPTION_METRICS_NAMES) {
             if (gate_parse_metrics_names(optarg, &options.metrics_names) < 0)
                 return EXIT_USAGE;

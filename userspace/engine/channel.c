@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "base/clock.h"
+#include "engine/closure.h"
 
 #define EARLY_DECISIONS 64
 
@@ -28,6 +29,8 @@ static bool judge_read(struct feed *feed, struct piece *piece, enum patience pat
     struct channel *channel = (struct channel *)feed;
 
     if (piece->event.kind == EVENT_OFFERED) {
+        if (!channel->identified) /* the request was an earlier engine's */
+            channel_note_reader(channel, (pid_t)piece->event.pid, false);
         stdout_results_take_offer(channel, piece);
         return true;
     }
@@ -145,8 +148,10 @@ void channel_send_plan(struct channel *channel)
     enum plan plan = tenancy_plan(&channel->tenancy, channel_is_gated(channel));
 
     channel->results.holding &= policy_server_holds_results(channel->entry);
-    link_plan(&channel->feed.engine->setup.link, channel->feed.id, plan, channel->proven,
-              channel->results.holding);
+    link_plan(&channel->feed.engine->setup.link, channel->feed.id, plan,
+              (channel->proven ? PLAN_SETTLED : 0) |
+                  (channel->results.holding ? PLAN_WITH_WRITES : 0),
+              closure_of(channel->entry, channel->proven));
 }
 
 static void announce(struct channel *channel)
@@ -230,7 +235,10 @@ static void identify(struct channel *channel)
     bool first = !channel->identified;
     channel->identified = true;
     choose_entry(channel);
-    if ((first && !is_spared(channel) && restore(channel)) || named)
+    channel->results.holding |= first && (found.plan_flags & PLAN_WITH_WRITES);
+    if ((!is_spared(channel) &&
+         ((first && restore(channel)) || (found.plan_flags & PLAN_SETTLED))) ||
+        named)
         channel_note_proof(channel);
     else
         channel_send_plan(channel);
@@ -256,7 +264,8 @@ void channel_note_traffic(struct channel *channel, size_t len)
         /* Requests will go unseen from here, so an answer alone has to be proof enough. */
         conversation_note_glimpsed_request(channel->session.conversation);
         channel->unproven_bytes = 0;
-        link_plan(&channel->feed.engine->setup.link, channel->feed.id, PLAN_DISMISS, false, false);
+        link_plan(&channel->feed.engine->setup.link, channel->feed.id, PLAN_DISMISS, 0,
+                  CLOSURE_OPEN);
         inbound_reset(channel);
         outbound_reset(channel);
     }

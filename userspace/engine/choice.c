@@ -96,12 +96,16 @@ static struct needle needle_of(const char *glob, bool is_path)
     return best;
 }
 
-static void add_needle(struct needles *needles, struct needle needle)
+static void add_needle(struct needles *needles, struct needle needle, bool closed)
 {
-    if (needles->count < GATE_NEEDLES)
-        needles->items[needles->count++] = needle;
-    else
-        needles->items[0] = (struct needle){ 0 }; /* matches anything */
+    if (needles->count == GATE_NEEDLES) {
+        needles->items[GATE_NEEDLES - 1] = (struct needle){ 0 }; /* matches anything */
+        needles->closed_count = closed ? GATE_NEEDLES : needles->closed_count;
+        return;
+    }
+    struct needle *place = &needles->items[closed ? needles->closed_count++ : needles->count];
+    needles->items[needles->count++] = *place;
+    *place = needle;
 }
 
 void choose_discovery(const struct policy *policy, struct gate_settings *settings)
@@ -110,14 +114,17 @@ void choose_discovery(const struct policy *policy, struct gate_settings *setting
         const struct policy_server *entry = policy_server_at(policy, i);
         const char *cmdline = policy_server_cmdline_glob(entry);
         const char *exe = policy_server_exe_glob(entry);
+        bool closed = policy_server_fails_closed(entry);
 
         if (!policy_server_enforces(entry))
             continue;
         settings->may_hold = true;
+        if (closed && !cmdline && !exe)
+            settings->default_closure = CLOSURE_GUESSED;
         if (cmdline)
-            add_needle(&settings->cmdline_needles, needle_of(cmdline, false));
+            add_needle(&settings->cmdline_needles, needle_of(cmdline, false), closed);
         else if (exe)
-            add_needle(&settings->exe_needles, needle_of(exe, true));
+            add_needle(&settings->exe_needles, needle_of(exe, true), closed);
         else
             settings->default_plan = PLAN_HOLD_AFTER_ANSWER;
     }

@@ -144,6 +144,7 @@ int confine_engine(void)
         r = keep_only("=");
     if (r < 0)
         return log_errno(r, "the engine cannot give up its privileges");
+    prctl(PR_SET_PDEATHSIG, SIGCONT); /* if it is stopped, it must still leave */
     r = install_filter(engine_syscalls, conditions, ARRAY_SIZE(conditions));
     return r < 0 ? log_errno(r, "the engine cannot install its seccomp filter") : 0;
 }
@@ -167,9 +168,12 @@ int confine_resolver(const struct credentials *credentials)
     return r < 0 ? log_errno(r, "cannot resolve paths as user %u", credentials->uid) : 0;
 }
 
-int confine_waker(void)
+int confine_waker(int supervisor_pidfd)
 {
-    const struct condition conditions[] = { { SCMP_SYS(kill), SCMP_A1(SCMP_CMP_EQ, SIGCONT) } };
+    const struct condition conditions[] = {
+        { SCMP_SYS(kill), SCMP_A1(SCMP_CMP_EQ, SIGCONT) },
+        { SCMP_SYS(pidfd_send_signal), SCMP_A0(SCMP_CMP_EQ, (scmp_datum_t)supervisor_pidfd) },
+    };
 
     drop_bounding_set();
     int r = keep_only("cap_kill=ep");

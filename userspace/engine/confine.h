@@ -22,4 +22,4 @@ int confine_engine(void);
 int confine_resolver(const struct credentials *credentials);
 
 /* Keeps only the means to send SIGCONT. */
-int confine_waker(void);
+int confine_waker(int supervisor_pidfd);

@@ -140,16 +140,28 @@ static void take_opening(struct engine *engine, struct connection *connection,
     connection->feed.pid = (pid_t)event->pid;
 }
 
+/* It was an earlier engine that was told of it. */
+static struct connection *ask_for_opening(struct engine *engine, const struct event *event)
+{
+    struct opening opening;
+
+    if (link_introduce(&engine->setup.link, event->stream, &opening) == 0)
+        take_opening(engine, NULL, event, &opening);
+    return table_get(&engine->connections, TABLE_KEY(event->stream));
+}
+
 void connections_take_event(struct engine *engine, const struct event *event, struct text bytes)
 {
     struct connection *connection = table_get(&engine->connections, TABLE_KEY(event->stream));
 
+    if (!connection && (event->flags & EVENT_HELD) && event->offset == 0)
+        connection = ask_for_opening(engine, event);
     if (event->kind == EVENT_OPENED && bytes.len == sizeof(struct opening)) {
         take_opening(engine, connection, event, (const struct opening *)bytes.ptr);
     } else if (!connection) {
-        if (event->kind == EVENT_READ && event->offset == 0)
+        if (event->kind == EVENT_READ && event->offset == 0 && !(event->flags & EVENT_CLOSES))
             board_count_loss(engine->setup.board, LOSS_READ, 1);
-        slots_release(engine->setup.board, &engine->setup.link, event->ticket);
+        slots_forsake(engine->setup.board, &engine->setup.link, event->ticket);
     } else if (event->kind == EVENT_READ || event->kind == EVENT_OFFERED) {
         reads_take_chunk(&connection->feed, event, bytes);
     } else if (event->kind == EVENT_WROTE) {

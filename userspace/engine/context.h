@@ -6,6 +6,7 @@
 #include "engine/engine.h"
 #include "engine/errands.h"
 #include "engine/flights.h"
+#include "engine/orphans.h"
 #include "engine/roster.h"
 #include "engine/visits.h"
 #include "policy/judge.h"
@@ -19,6 +20,8 @@
 struct engine {
     struct engine_setup setup;
     struct judge *judge;
+    struct orphans orphans;
+    uint64_t attended_ns;            /* as in struct exchange */
     struct service_client *services; /* NULL until one is asked */
     struct table channels;           /* by stream id */
     struct table hosts;              /* likewise */

@@ -26,6 +26,7 @@
 #define NAP_NS (20 * NS_PER_MS)
 /* So that a busy ring cannot starve reads that were put off. */
 #define TURN_NS (2 * NS_PER_MS)
+#define LAST_WORK_NS (5 * NS_PER_S)
 
 struct loop {
     struct engine engine;
@@ -59,7 +60,7 @@ static void dispatch_stdio(struct engine *engine, const struct event *event, str
     struct channel *channel = channel_find_or_add(engine, event->stream);
     if (!channel) {
         board_count_loss(engine->setup.board, LOSS_TABLE_FULL, 1);
-        slots_release(engine->setup.board, &engine->setup.link, event->ticket);
+        slots_forsake(engine->setup.board, &engine->setup.link, event->ticket);
     } else if (event->kind == EVENT_READ || event->kind == EVENT_OFFERED) {
         reads_take_chunk(&channel->feed, event, bytes);
     } else if (event->kind == EVENT_WROTE) {
@@ -83,20 +84,31 @@ static void dispatch(struct engine *engine, const struct event *event, struct te
 }
 
 /* An event stays in the ring until it is dealt with, so the next engine retries the one that its
- * predecessor died on. It is skipped after two deaths. */
+ * predecessor died on, and skips it after two deaths. A hold's bytes may have been changed by then,
+ * so it is left to be recalled. So is one that only the next supervisor could refuse. */
+static bool is_to_be_skipped(const struct engine *engine, const struct event *event)
+{
+    const struct engine_setup *setup = &engine->setup;
+
+    if (event->kind == EVENT_UNCOVERED || !(event->flags & EVENT_HELD))
+        return setup->board->attempts > 2;
+    return engine->orphans.recalled[SLOT_OF(event->ticket)] == event->ticket ||
+           setup->board->attempts > 1 || (setup->link.broken && (event->flags & EVENT_CLOSES));
+}
+
 static int on_event(void *context, void *data, size_t size)
 {
     struct loop *loop = context;
-    struct exchange *exchange = loop->engine.setup.link.exchange;
+    struct board *board = loop->engine.setup.board;
     const struct event *event = data;
 
     if (size < sizeof(*event) || event->len > size - sizeof(*event))
         return 0;
-    exchange->attempts = exchange->ticket_in_hand == event->ticket ? exchange->attempts + 1 : 1;
-    exchange->ticket_in_hand = event->ticket;
-    if (exchange->attempts <= 2)
+    board->attempts = board->ticket_in_hand == event->ticket ? board->attempts + 1 : 1;
+    board->ticket_in_hand = event->ticket;
+    if (!is_to_be_skipped(&loop->engine, event))
         dispatch(&loop->engine, event, (struct text){ (const char *)(event + 1), event->len });
-    exchange->attempts = 0;
+    board->attempts = 0;
     loop->events++;
     return monotonic_ns() < loop->turn_end_ns ? 0 : -EAGAIN;
 }
@@ -107,38 +119,9 @@ static unsigned take_events(struct loop *loop, uint64_t limit_ns)
     loop->events = 0;
     loop->turn_end_ns = monotonic_ns() + limit_ns;
     backlog_sample(&loop->backlog);
-    ring_buffer__consume(loop->ring);
+    if (ring_buffer__consume(loop->ring) >= 0)
+        orphans_recall(&loop->engine, dispatch);
     return loop->events;
-}
-
-static bool is_being_judged(struct engine *engine, uint64_t ticket)
-{
-    TABLE_EACH(entry, &engine->channels)
-        if (reads_has_ticket(entry->value, ticket))
-            return true;
-    TABLE_EACH(entry, &engine->connections)
-        if (reads_has_ticket(entry->value, ticket))
-            return true;
-    return false;
-}
-
-/* Holds whose events an earlier engine took and did not answer would wait until they expired. */
-static void release_orphans(struct loop *loop)
-{
-    struct engine_setup *setup = &loop->engine.setup;
-    uint64_t tickets[GATE_SLOTS];
-
-    /* Only a parked thread has certainly sent its event. */
-    for (size_t slot = 0; slot < GATE_SLOTS; slot++)
-        tickets[slot] = slots_parked(setup->board, slot);
-    take_events(loop, GATE_MAX_HOLD_NS);
-    for (size_t slot = 0; slot < GATE_SLOTS; slot++) {
-        if (tickets[slot] && tickets[slot] == slots_parked(setup->board, slot) &&
-            !is_being_judged(&loop->engine, tickets[slot])) {
-            board_count_loss(setup->board, LOSS_ORPHANED, 1);
-            slots_release(setup->board, &setup->link, tickets[slot]);
-        }
-    }
 }
 
 /* Returns when to try again, at the latest `limit_ns`. */
@@ -156,6 +139,7 @@ static uint64_t retry_waiting(struct engine *engine, uint64_t now_ns, uint64_t l
 
 static void tick(struct engine *engine, uint64_t now_ns)
 {
+    orphans_suspect(engine);
     gaps_report_losses(engine);
     judge_sweep(engine->judge, engine_now());
     link_trim(&engine->setup.link);
@@ -209,6 +193,9 @@ static void work(struct loop *loop)
         uint64_t wake_ns = retry_waiting(engine, now_ns, napping ? now_ns + NAP_NS : tick_ns);
         uint64_t census_ns = census_advance(&loop->census, engine, now_ns);
         wake_ns = MIN(wake_ns, census_ns);
+        if (engine->orphans.count)
+            wake_ns = now_ns;
+        engine->setup.board->beats++;
         effects_retry(engine);
         if (engine->errands.count) {
             wake_ns = errands_work(engine, wake_ns);
@@ -227,7 +214,7 @@ static void work(struct loop *loop)
 /* Reads that wait for facts get them, so that a server's last calls are recorded truly. */
 static void finish_waiting(struct engine *engine)
 {
-    uint64_t deadline_ns = monotonic_ns() + GATE_MAX_HOLD_NS;
+    uint64_t deadline_ns = monotonic_ns() + LAST_WORK_NS;
 
     for (uint64_t now_ns; engine->waiting.count && (now_ns = monotonic_ns()) < deadline_ns;) {
         inquiry_collect(engine);
@@ -279,9 +266,12 @@ int engine_run(const struct engine_setup *setup)
     board_begin_era(setup->board);
     if (start(&loop) < 0)
         return EXIT_FAILURE;
-    release_orphans(&loop);
+    link_attend(&engine->setup.link);
+    engine->attended_ns = setup->link.exchange->attended_ns;
+    orphans_suspect(engine);
     work(&loop);
-    take_events(&loop, GATE_MAX_HOLD_NS);
+    link_attend(&engine->setup.link); /* to learn whether it has died */
+    take_events(&loop, LAST_WORK_NS);
     finish_waiting(engine);
     effects_retry(engine);
     gaps_report_losses(engine);

@@ -10,6 +10,7 @@ struct named_stream {
     uint32_t id;
     struct identity root;
     struct party party; /* its caller; the workload is the reader's */
+    bool inherited;     /* with an earlier gate's probes */
 };
 
 struct engine_setup {

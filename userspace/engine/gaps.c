@@ -19,6 +19,10 @@ static const struct gap losses[] = {
     [LOSS_ORPHANED] = { "hold.orphaned", "reads that a dead engine was judging passed unjudged" },
     [LOSS_EFFECT] = { "effect.lost", "effects came too fast to be reported" },
     [LOSS_FLIGHT] = { "flight.lost", "calls were too old or too many to put effects down to" },
+    [LOSS_ABANDONED] = { "hold.abandoned", "reads or writes that no engine could judge were "
+                                           "blanked, with no answer, since on_failure is closed" },
+    [LOSS_KILLED] = { "hold.killed", "servers whose reads could not be held were killed, since "
+                                     "on_failure is closed" },
 };
 _Static_assert(ARRAY_SIZE(losses) == LOSS_KINDS, "a loss has no name");
 
@@ -39,7 +43,7 @@ _Static_assert(ARRAY_SIZE(uncovered) == UNCOVERED_KINDS, "a hole has no name");
 
 void gaps_report_losses(struct engine *engine)
 {
-    uint64_t *reported = engine->setup.link.exchange->losses_reported;
+    __u64 *reported = engine->setup.board->losses_reported;
 
     for (size_t i = 0; i < LOSS_KINDS; i++) {
         uint64_t total = __atomic_load_n(&engine->setup.board->losses[i], __ATOMIC_RELAXED);

@@ -1,5 +1,6 @@
 #include "engine/hosts.h"
 
+#include "engine/closure.h"
 #include "engine/connection.h"
 #include "engine/gaps.h"
 #include "workload/atlas.h"
@@ -56,8 +57,10 @@ static void send_plan(struct host *host)
     enum plan plan = tenancy_plan(&host->program.tenancy, is_gated(host));
 
     host->dismissed = false;
-    link_plan(&host->engine->setup.link, host->id, plan, false,
-              policy_server_holds_results(host->program.entry));
+    link_plan(&host->engine->setup.link, host->id, plan,
+              (host->proven ? PLAN_SETTLED : 0) |
+                  (policy_server_holds_results(host->program.entry) ? PLAN_WITH_WRITES : 0),
+              closure_of(host->program.entry, host->proven));
 }
 
 static void identify(struct host *host, pid_t pid, pid_t root_pid)
@@ -66,6 +69,7 @@ static void identify(struct host *host, pid_t pid, pid_t root_pid)
         return;
     host->identified = true;
     program_identify(&host->program, host->engine, host->id, pid, root_pid);
+    host->proven |= host->program.was_proven;
     send_plan(host);
 }
 
@@ -131,7 +135,7 @@ void host_note_traffic(struct host *host, size_t len, bool held)
     if (host->unproven_bytes > UNPROVEN_BYTES) {
         host->unproven_bytes = 0;
         host->dismissed = true;
-        link_plan(&host->engine->setup.link, host->id, PLAN_DISMISS, false, false);
+        link_plan(&host->engine->setup.link, host->id, PLAN_DISMISS, 0, CLOSURE_OPEN);
     }
 }
 

@@ -47,6 +47,19 @@ static bool is_all_judged(const struct inbound *inbound, const struct piece *pie
     return !inbound->framer.open && (rest.len == 0 || text_is(rest, "\n"));
 }
 
+static const struct wire_fault *find_fault(const struct channel *channel, const struct piece *piece,
+                                           uint64_t now_ns)
+{
+    const struct frame_hints *hints = &channel->inbound.framer.hints;
+
+    if (stdout_results_forbid_calls(channel))
+        return wire_fault(WIRE_UNMASKED);
+    if (piece_is_overdue(piece, now_ns) && hints->has_method && hints->id_len &&
+        policy_server_fails_closed(channel->entry))
+        return wire_fault(WIRE_TIMEOUT);
+    return NULL;
+}
+
 static const struct ruling *ask_judge(struct channel *channel, const struct piece *piece,
                                       struct text bytes)
 {
@@ -62,7 +75,7 @@ static const struct ruling *ask_judge(struct channel *channel, const struct piec
         .not_held = !piece_is_held(piece) || !channel_is_gated(channel),
         .unproven = !channel->proven,
         .unplaced = choice_bars_calls(&channel->tenancy.choice),
-        .fault = stdout_results_forbid_calls(channel) ? wire_fault(WIRE_UNMASKED) : NULL,
+        .fault = find_fault(channel, piece, now.monotonic_ns),
         .hurried = piece_is_late(piece, now.monotonic_ns),
     };
 
@@ -132,8 +145,7 @@ static void decide(struct channel *channel, struct piece *piece, size_t offset, 
     }
     keep(channel, bytes);
     if (!inbound->inquiring)
-        inbound->inquiry_deadline_ns =
-            (piece_is_held(piece) ? piece->event.time_ns : monotonic_ns()) + LATE_NS;
+        inbound->inquiry_deadline_ns = piece_late_ns(piece);
     inbound->inquiring = true;
     inbound->inquiry_offset = offset;
 }

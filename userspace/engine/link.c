@@ -9,7 +9,9 @@
 static int tell(struct link *link, const struct link_request *request)
 {
     ssize_t len = TEMP_FAILURE_RETRY(send(link->fd, request, sizeof(*request), MSG_NOSIGNAL));
-    return len == sizeof(*request) ? 0 : -ESTALE; /* with the supervisor gone, so is every hold */
+
+    link->broken |= len != sizeof(*request);
+    return link->broken ? -ESTALE : 0;
 }
 
 static int ask(struct link *link, const struct link_request *request)
@@ -19,9 +21,8 @@ static int ask(struct link *link, const struct link_request *request)
 
     if (r < 0)
         return r;
-    if (TEMP_FAILURE_RETRY(recv(link->fd, &answer, sizeof(answer), 0)) != sizeof(answer))
-        return -ESTALE;
-    return (int)answer;
+    link->broken = TEMP_FAILURE_RETRY(recv(link->fd, &answer, sizeof(answer), 0)) != sizeof(answer);
+    return link->broken ? -ESTALE : (int)answer;
 }
 
 static int ask_for_payload(struct link *link, const struct link_request *request, struct text *ret)
@@ -45,18 +46,24 @@ static bool put_payload(struct link *link, size_t offset, struct text bytes)
     return true;
 }
 
+void link_attend(struct link *link)
+{
+    ask(link, &(struct link_request){ .operation = LINK_ATTEND });
+}
+
 void link_resume(struct link *link, uint64_t ticket)
 {
     tell(link, &(struct link_request){ .operation = LINK_RESUME, .ticket = ticket });
 }
 
-void link_plan(struct link *link, uint32_t stream, enum plan plan, bool settled, bool holds_writes)
+void link_plan(struct link *link, uint32_t stream, enum plan plan, enum plan_flags flags,
+               enum closure closure)
 {
     ask(link, &(struct link_request){ .operation = LINK_PLAN,
                                       .stream = stream,
                                       .plan = plan,
-                                      .settled = settled,
-                                      .holds_writes = holds_writes });
+                                      .plan_flags = flags,
+                                      .closure = closure });
 }
 
 int link_probe_writes(struct link *link, uint32_t stream, pid_t pid)
@@ -105,6 +112,32 @@ int link_alter(struct link *link, uint64_t ticket, const struct alteration *alte
     if (put_payload(link, request.len, alteration->replies))
         request.replies_len = alteration->replies.len;
     return ask(link, &request);
+}
+
+int link_recall(struct link *link, uint64_t ticket, struct event *event, struct text *bytes)
+{
+    struct link_request request = { .operation = LINK_RECALL, .ticket = ticket };
+    int r = ask_for_payload(link, &request, bytes);
+
+    if (r < 0)
+        return r;
+    memcpy(event, bytes->ptr, sizeof(*event));
+    *bytes = text_skip(*bytes, sizeof(*event));
+    return 0;
+}
+
+int link_introduce(struct link *link, uint32_t connection, struct opening *ret)
+{
+    int r = ask(link, &(struct link_request){ .operation = LINK_INTRODUCE, .stream = connection });
+
+    if (r == 0)
+        memcpy(ret, link->exchange->payload, sizeof(*ret));
+    return r;
+}
+
+int link_abandon(struct link *link, uint64_t ticket)
+{
+    return ask(link, &(struct link_request){ .operation = LINK_ABANDON, .ticket = ticket });
 }
 
 int link_save(struct link *link, uint32_t stream, struct text saved)

@@ -24,6 +24,10 @@ enum link_operation {
     LINK_RESOLVE,
     LINK_ADOPT,
     LINK_PROBE_WRITES,
+    LINK_ATTEND,
+    LINK_RECALL,
+    LINK_INTRODUCE,
+    LINK_ABANDON,
 };
 
 struct link_request {
@@ -35,11 +39,11 @@ struct link_request {
     uint32_t len;
     uint32_t replies_len; /* they follow the `len` bytes in the payload */
     uint32_t plan;
-    uint8_t settled;
+    uint8_t plan_flags;
+    uint8_t closure;
     uint8_t kill;
     uint8_t restart; /* the resolver */
     uint8_t hang_up;
-    uint8_t holds_writes;
     uint8_t may_fail;
     uint8_t padding[6];
     char name[104];
@@ -50,9 +54,7 @@ struct link_request {
 /* Mapped by both processes. It outlives an engine, so the next can carry on. */
 struct exchange {
     uint64_t last_seq;
-    uint64_t losses_reported[LOSS_KINDS];
-    uint64_t ticket_in_hand;
-    uint32_t attempts; /* engines that have taken that ticket up */
+    uint64_t attended_ns; /* the wait for this supervisor does not count against a hold */
     char payload[LINK_PAYLOAD_BYTES];
 };
 
@@ -60,12 +62,17 @@ struct link {
     int fd;
     struct exchange *exchange;
     size_t payload_used;
+    bool broken; /* the supervisor has gone */
 };
+
+/* Returns once the supervisor has started, and `attended_ns` is set. */
+void link_attend(struct link *link);
 
 /* Continues the process that parked for this hold. */
 void link_resume(struct link *link, uint64_t ticket);
 
-void link_plan(struct link *link, uint32_t stream, enum plan plan, bool settled, bool holds_writes);
+void link_plan(struct link *link, uint32_t stream, enum plan plan, enum plan_flags flags,
+               enum closure closure);
 
 /* 0 once that process can be held before it writes, and -EAGAIN while that is being seen to. */
 int link_probe_writes(struct link *link, uint32_t stream, pid_t pid);
@@ -74,6 +81,7 @@ struct introduction {
     struct identity reader;
     struct party party;
     struct placement placement; /* as far as its cgroup tells */
+    enum plan_flags plan_flags; /* as an earlier engine left them */
 };
 
 int link_identify(struct link *link, uint32_t stream, pid_t pid, struct introduction *ret);
@@ -98,6 +106,17 @@ struct alteration {
  * because its memory could not be written. */
 int link_alter(struct link *link, uint64_t ticket, const struct alteration *alteration);
 #define LINK_KILLED 1
+
+/* A hold as one event, with its bytes as they are now, valid until the next request. -EIO if it has
+ * been asked for so often that it may be what kills engines. */
+int link_recall(struct link *link, uint64_t ticket, struct event *event, struct text *bytes);
+
+/* What an earlier engine was told of that connection. */
+int link_introduce(struct link *link, uint32_t connection, struct opening *ret);
+
+/* Ends a hold unjudged. If it is closed, its bytes are blanked first. */
+int link_abandon(struct link *link, uint64_t ticket);
+#define LINK_PASSED 2 /* it was open */
 
 /* What is saved for a stream outlives the engine and, with --state, the agent. */
 int link_save(struct link *link, uint32_t stream, struct text saved);

@@ -91,6 +91,8 @@ bool orders_take(struct engine *engine)
         return len == -EAGAIN;
     if (order.kind == ORDER_RELOAD)
         well = reload(engine, &order, fds[0], fds[1]);
+    else if (order.kind == ORDER_RECALL)
+        orphans_suspect(engine);
     else if (order.kind == ORDER_CONTROL)
         serve_client(engine, &fds[0]);
     else

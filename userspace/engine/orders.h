@@ -6,6 +6,7 @@
 enum order_kind {
     ORDER_RELOAD,  /* with a file of packed policy files, and perhaps a client to tell "ok" */
     ORDER_REPORT,  /* an event for the records */
+    ORDER_RECALL,  /* there are holds that are not in the ring */
     ORDER_CONTROL, /* with a client, whose request is still to be read */
 };
 

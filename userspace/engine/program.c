@@ -3,7 +3,7 @@
 void program_identify(struct program *program, struct engine *engine, uint32_t host, pid_t pid,
                       pid_t root_pid)
 {
-    struct introduction found;
+    struct introduction found = { 0 };
 
     for (size_t i = 0; i < engine->setup.named_count; i++)
         if (engine->setup.named[i].root.pid == root_pid)
@@ -15,6 +15,7 @@ void program_identify(struct program *program, struct engine *engine, uint32_t h
                                                      : (struct identity){ .uid = (uid_t)-1 } };
     program->process = found.reader;
     program->process.pid = pid;
+    program->was_proven = found.plan_flags & PLAN_SETTLED;
     party_name_workload(&found.party, &program->process);
     memcpy(program->workload, found.party.workload, sizeof(program->workload));
     tenancy_settle(&program->tenancy, engine, &found.placement);

@@ -10,6 +10,7 @@ struct program {
     const struct named_stream *named; /* by `run` or --pid, or NULL */
     const struct policy_server *entry;
     char workload[sizeof(((struct party *)0)->workload)];
+    bool was_proven; /* to be an MCP server, to an earlier engine */
 };
 
 void program_identify(struct program *program, struct engine *engine, uint32_t host, pid_t pid,

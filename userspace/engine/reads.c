@@ -29,8 +29,12 @@ static void free_piece(struct feed *feed, struct piece *piece)
 
 static void lose(struct feed *feed, struct piece *piece)
 {
-    board_count_loss(feed->engine->setup.board, LOSS_READ, 1);
-    piece_release(feed, piece);
+    struct engine_setup *setup = &feed->engine->setup;
+
+    if (!piece_is_held(piece) || !(piece->event.flags & EVENT_CLOSES))
+        board_count_loss(setup->board, LOSS_READ, 1);
+    if (piece_is_held(piece))
+        slots_forsake(setup->board, &setup->link, piece->event.ticket);
     if (feed->kind->note_loss && piece->event.kind == EVENT_READ)
         feed->kind->note_loss(feed);
 }
@@ -154,8 +158,18 @@ void reads_take_chunk(struct feed *feed, const struct event *event, struct text 
     struct reads *reads = &feed->reads;
     struct piece **link = find_arriving(reads, event->ticket);
 
-    if (event->offset == 0 && !*link) {
+    /* The ring had no room for all of it, and now it comes whole. */
+    if (event->offset == 0 && *link) {
+        struct piece *stump = *link;
+        *link = stump->next;
+        free_piece(feed, stump);
+        link = find_arriving(reads, event->ticket);
+    }
+    if (event->offset == 0) {
+        const struct engine *engine = feed->engine;
         struct piece piece = { .event = *event,
+                               .waiting_since_ns = MAX(event->time_ns, engine->attended_ns),
+                               .max_hold_ns = policy_max_hold_ns(engine->setup.policy),
                                .bytes = bytes,
                                .was_held = event->flags & EVENT_HELD,
                                .writes_before = reads->writes_seen };
@@ -200,7 +214,7 @@ void reads_expire(struct feed *feed, uint64_t now_ns)
     for (struct piece **link = &feed->reads.arriving; *link;) {
         struct piece *piece = *link;
         /* The probe that gave up has counted the loss. */
-        if (now_ns > piece->event.time_ns + 2 * GATE_MAX_HOLD_NS) {
+        if (now_ns > piece->waiting_since_ns + 2 * piece->max_hold_ns) {
             *link = piece->next;
             free_piece(feed, piece);
         } else {
@@ -209,17 +223,13 @@ void reads_expire(struct feed *feed, uint64_t now_ns)
     }
 }
 
-static bool list_has_ticket(const struct piece *piece, uint64_t ticket)
+bool reads_is_judging(const struct feed *feed, uint64_t ticket)
 {
+    const struct piece *piece = feed->reads.first;
+
     while (piece && piece->event.ticket != ticket)
         piece = piece->next;
     return piece != NULL;
-}
-
-bool reads_has_ticket(const struct feed *feed, uint64_t ticket)
-{
-    return list_has_ticket(feed->reads.first, ticket) ||
-           list_has_ticket(feed->reads.arriving, ticket);
 }
 
 static void free_list(struct feed *feed, struct piece *piece)

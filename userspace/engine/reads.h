@@ -17,6 +17,8 @@ struct piece {
     bool was_held;
     uint64_t writes_before;
     uint64_t retry_ns;
+    uint64_t waiting_since_ns;
+    uint64_t max_hold_ns;
 
     /* How far judging has got. */
     bool unplaced; /* it waits to be told whose it is; see tenancy.h */
@@ -36,14 +38,26 @@ static inline bool piece_is_held(const struct piece *piece)
 
 /* A client must not be able to run out a hold, its own or another's, by keeping us busy. From this
  * age a read waits for nothing and gets little work; what that does not cover is refused. */
-#define LATE_NS (GATE_MAX_HOLD_NS * 3 / 5)
+static inline uint64_t piece_late_ns(const struct piece *piece)
+{
+    return (piece_is_held(piece) ? piece->waiting_since_ns : monotonic_ns()) +
+           piece->max_hold_ns * 3 / 5;
+}
+
 #define LATE_FRAMES 8
 /* A read full of messages gives way to other servers' reads this often. */
 #define SLICE_NS NS_PER_MS
 
 static inline bool piece_is_late(const struct piece *piece, uint64_t now_ns)
 {
-    return piece_is_held(piece) && now_ns > piece->event.time_ns + LATE_NS;
+    return piece_is_held(piece) && now_ns > piece_late_ns(piece);
+}
+
+/* Its requests are refused, where an open hold would have expired. */
+static inline bool piece_is_overdue(const struct piece *piece, uint64_t now_ns)
+{
+    return piece_is_held(piece) && (piece->event.flags & EVENT_CLOSES) &&
+           now_ns > piece->waiting_since_ns + piece->max_hold_ns;
 }
 
 enum patience {
@@ -74,5 +88,5 @@ void reads_retry(struct feed *feed, bool hurry);
 /* Gives up reads whose other chunks never came. */
 void reads_expire(struct feed *feed, uint64_t now_ns);
 
-bool reads_has_ticket(const struct feed *feed, uint64_t ticket);
+bool reads_is_judging(const struct feed *feed, uint64_t ticket);
 void reads_free(struct feed *feed);

@@ -153,8 +153,7 @@ static const struct ruling *get_ruling(struct request *request, struct piece *pi
         if (!ruling->needs_facts)
             return ruling;
         if (!request->inquiry_deadline_ns)
-            request->inquiry_deadline_ns =
-                (piece_is_held(piece) ? piece->event.time_ns : monotonic_ns()) + LATE_NS;
+            request->inquiry_deadline_ns = piece_late_ns(piece);
     }
 }
 
@@ -197,6 +196,13 @@ static bool results_forbid(const struct request *request)
            policy_server_fails_closed(entry);
 }
 
+static bool is_overdue(const struct request *request, const struct piece *piece)
+{
+    return (piece->event.flags & EVENT_CLOSES) && piece_is_overdue(piece, monotonic_ns()) &&
+           request->body.hints.has_method && request->body.hints.id_len &&
+           policy_server_fails_closed(connection_entry(request->connection));
+}
+
 /* Returns false if it waits for facts. */
 static bool take_request(struct request *request, struct piece *piece, bool may_wait)
 {
@@ -214,6 +220,8 @@ static bool take_request(struct request *request, struct piece *piece, bool may_
     }
     if (stage == STAGE_READY && !request->fault && results_forbid(request))
         request->fault = wire_fault(WIRE_UNMASKED);
+    if (stage == STAGE_READY && !request->fault && is_overdue(request, piece))
+        request->fault = wire_fault(WIRE_TIMEOUT);
     if (stage == STAGE_READY) {
         const struct ruling *ruling = get_ruling(request, piece, may_wait);
         if (!ruling)

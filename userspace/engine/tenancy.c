@@ -37,15 +37,16 @@ static uint64_t deadline_of(const struct tenancy *tenancy, const struct atlas *a
                             const struct piece *piece)
 {
     const struct choice *choice = &tenancy->choice;
+    uint64_t wait_ns = piece->max_hold_ns / 2; /* so that it is not yet late when it is judged */
 
     if (!tenancy->placement.awaited || choice->spared || tenancy->has_waited)
         return 0;
     if (choice->doubted && choice->may_enforce && piece_is_held(piece))
-        return piece->event.time_ns + TENANCY_WAIT_NS;
+        return piece->waiting_since_ns + wait_ns;
     /* Pins go by the pod. A container's name, if only records need it, holds no server up. */
     bool is_worth_it = (tenancy->placement.unknown & UNKNOWN_POD) || !choice->may_enforce;
     if (choice->doubted || (is_worth_it && atlas_health(atlas) != ATLAS_STALE))
-        return MIN(tenancy->since_ns, piece->event.time_ns) + TENANCY_WAIT_NS;
+        return MIN(tenancy->since_ns, piece->waiting_since_ns) + wait_ns;
     return 0;
 }
 

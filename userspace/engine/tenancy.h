@@ -5,9 +5,6 @@
 #include "engine/choice.h"
 #include "engine/feed.h"
 
-/* Leaves time to judge a read before it is late. */
-#define TENANCY_WAIT_NS (LATE_NS - 500 * NS_PER_MS)
-
 #define TENANCY_GAP "identity.unknown"
 #define TENANCY_GAP_REASON                                                                         \
     "a call was not judged by an entry that may match its server, whose pod or container is "      \

@@ -294,6 +294,17 @@ void metrics_set_ready(struct metrics *metrics, bool ready)
     metrics->ready = ready;
 }
 
+void metrics_note_alive(struct metrics *metrics)
+{
+    metrics->alive_ns = monotonic_ns();
+}
+
+bool metrics_is_alive(const struct metrics *metrics)
+{
+    uint64_t alive_ns = metrics->alive_ns;
+    return !alive_ns || monotonic_ns() < alive_ns + 10 * NS_PER_S;
+}
+
 bool metrics_is_ready(const struct metrics *metrics)
 {
     return metrics->ready;

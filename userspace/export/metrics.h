@@ -66,6 +66,10 @@ void metrics_set_chain_head(struct metrics *metrics, const struct chain_head *he
 
 bool metrics_is_ready(const struct metrics *metrics);
 
+/* /healthz fails once the supervisor has not said so for ten seconds. */
+void metrics_note_alive(struct metrics *metrics);
+bool metrics_is_alive(const struct metrics *metrics);
+
 /* Adds every metric in the text format of Prometheus. */
 void metrics_add_text(const struct metrics *metrics, struct buf *out);
 

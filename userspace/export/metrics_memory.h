@@ -65,6 +65,7 @@ struct metrics {
     atomic_bool last_reload_failed;
     atomic_bool pod_watch_failing;
     atomic_bool ready;
+    _Atomic uint64_t alive_ns;
     _Atomic uint64_t policy_changes; /* its lowest bit picks the hash in force */
     char policy_hashes[2][POLICY_HASH_SIZE];
 };

@@ -122,7 +122,9 @@ static const char *status_of_probe(const struct metrics *metrics, struct text pa
 {
     if (text_is(path, "/readyz"))
         return metrics_is_ready(metrics) ? "200 OK" : "503 Service Unavailable";
-    return text_is(path, "/healthz") ? "200 OK" : "404 Not Found";
+    if (text_is(path, "/healthz"))
+        return metrics_is_alive(metrics) ? "200 OK" : "503 Service Unavailable";
+    return "404 Not Found";
 }
 
 enum response site_respond(const struct site *site, struct text head, bool over_tls,

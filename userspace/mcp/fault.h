@@ -40,6 +40,7 @@ enum wire_fault_id {
     WIRE_CHARSET,
     WIRE_BODY_TRAILING,
     WIRE_OVERLOAD,
+    WIRE_TIMEOUT,
     WIRE_UNMASKED,
 };
 

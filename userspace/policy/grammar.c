@@ -1,6 +1,7 @@
 /* The keys of a policy file. A new key is a row in one of these tables and a function. */
 #include <errno.h>
 
+#include "base/clock.h"
 #include "policy/callers.h"
 #include "policy/definitions.h"
 #include "policy/effects.h"
@@ -201,6 +202,16 @@ static int read_file_on_failure(const struct field *field, void *policy)
     return read_on_failure(field, &((struct policy *)policy)->common);
 }
 
+static int read_max_hold(const struct field *field, void *policy)
+{
+    uint64_t *ns = &((struct policy *)policy)->max_hold_ns;
+
+    int r = field_read_duration(field, ns);
+    if (r == 0 && (*ns < NS_PER_S || *ns > 60 * NS_PER_S))
+        return field_error(field, "'max_hold' is from 1s to 60s");
+    return r;
+}
+
 static int read_file_presets(const struct field *field, void *policy)
 {
     return read_presets(field, &((struct policy *)policy)->common);
@@ -239,6 +250,7 @@ static const struct key file_keys[] = {
     { "version", read_version },
     { "mode", read_file_mode },
     { "on_failure", read_file_on_failure },
+    { "max_hold", read_max_hold },
     { "limits", read_limits },
     { "servers", read_servers },
     { "presets", read_file_presets },

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "base/clock.h"
 #include "base/log.h"
 #include "base/spelling.h"
 #include "policy/grammar.h"
@@ -16,6 +17,8 @@ struct cleanup {
     void (*destroy)(void *object);
     void *object;
 };
+
+#define DEFAULT_MAX_HOLD_NS (5 * NS_PER_S)
 
 static const struct mcp_limits default_limits = {
     .message_bytes = 16 * MIB,
@@ -205,6 +208,7 @@ int policy_load(const struct policy_options *options, struct policy **ret)
         return log_errno(-ENOMEM, "cannot load the policy");
 
     policy->limits = default_limits;
+    policy->max_hold_ns = DEFAULT_MAX_HOLD_NS;
     policy->path = options->path;
     policy->override = options->override;
     policy->files = options->files ? options->files : &own_files;
@@ -258,6 +262,11 @@ enum override policy_override(const struct policy *policy)
 bool policy_asks_approval(const struct policy *policy)
 {
     return policy->asks_approval;
+}
+
+uint64_t policy_max_hold_ns(const struct policy *policy)
+{
+    return policy->max_hold_ns;
 }
 
 const struct mcp_limits *policy_limits(const struct policy *policy)

@@ -63,6 +63,7 @@ const char *policy_hash(const struct policy *policy);
 enum override policy_override(const struct policy *policy);
 bool policy_asks_approval(const struct policy *policy);
 const struct mcp_limits *policy_limits(const struct policy *policy);
+uint64_t policy_max_hold_ns(const struct policy *policy);
 
 /* The entries that can match, in order. With --server, that one alone, and it matches anything. */
 size_t policy_server_count(const struct policy *policy);

@@ -163,6 +163,7 @@ struct policy {
     const char *path;
     struct digest hash;
     struct mcp_limits limits;
+    uint64_t max_hold_ns;
     enum override override;
     unsigned capture;
     bool asks_approval;

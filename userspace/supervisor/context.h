@@ -34,11 +34,38 @@ struct control {
     char name[32];
 };
 
+struct anchor {
+    int root_fd;
+    int gate_fd;    /* locked */
+    int build_fd;   /* negative unless our probes are pinned */
+    bool inherited; /* they were before we came */
+    bool stays;     /* we are leaving them to the next supervisor */
+    char gate[48];
+    char build[17];
+};
+
+struct watchdog {
+    pid_t engine_pid;
+    uint64_t engine_ticks; /* that it has lived for */
+    uint32_t engine_beats;
+    unsigned silent_ticks;
+    uint64_t overdue_ticket;
+    unsigned overdue_ticks;
+    struct {
+        uint64_t ticket;
+        unsigned count;
+    } recalls[GATE_SLOTS];
+};
+
 struct supervisor {
     const struct supervisor_options *options;
     struct rulebook rulebook;
     struct control control;
     struct probes probes;
+    struct anchor anchor;
+    struct predecessors *predecessors; /* or NULL */
+    struct watchdog watchdog;
+    struct presence *presence; /* or NULL */
     bool rehearsed;
     int waker_fd;
     struct child child;

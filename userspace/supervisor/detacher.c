@@ -12,12 +12,17 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t progress = PTHREAD_COND_INITIALIZER;
 static struct buf backlog; /* of int */
 static unsigned threads;
+static bool paused;
 
 static void *close_links(UNUSED void *context)
 {
     pthread_mutex_lock(&lock);
     while (backlog.len) {
         int link;
+        if (paused) {
+            pthread_cond_wait(&progress, &lock);
+            continue;
+        }
         memcpy(&link, backlog.ptr + backlog.len - sizeof(link), sizeof(link));
         backlog.len -= sizeof(link);
         pthread_cond_broadcast(&progress);
@@ -64,6 +69,24 @@ void detacher_wait_for_room(void)
     while (backlog.len > MAX_BACKLOG * sizeof(int))
         pthread_cond_wait(&progress, &lock);
     pthread_mutex_unlock(&lock);
+}
+
+static void set_paused(bool value)
+{
+    pthread_mutex_lock(&lock);
+    paused = value;
+    pthread_cond_broadcast(&progress);
+    pthread_mutex_unlock(&lock);
+}
+
+void detacher_pause(void)
+{
+    set_paused(true);
+}
+
+void detacher_resume(void)
+{
+    set_paused(false);
 }
 
 void detacher_finish(void)

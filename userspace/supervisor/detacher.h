@@ -7,4 +7,9 @@ void detacher_add(int link);
 /* A server that forks for each connection could otherwise use up our descriptors. */
 void detacher_wait_for_room(void);
 
+/* A forked child that closed a link after we had would be the one to wait, perhaps for a probe that
+ * waits for that child. Pause until it has closed its copies. */
+void detacher_pause(void);
+void detacher_resume(void);
+
 void detacher_finish(void);

@@ -2,12 +2,16 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <libgen.h>
+#include <limits.h>
 #include <mntent.h>
 #include <sys/stat.h>
 
+#include "base/directory.h"
 #include "base/file.h"
 #include "base/log.h"
 
+#define NOTES "cgroups"
 #define MAX_EVICTION_ROUNDS 16 /* they may fork meanwhile */
 
 static int add_mount_point(struct buf *out)
@@ -155,6 +159,60 @@ void cordon_close(struct cordon *cordon)
     int r = cordon->path.len ? remove_cgroup(cordon) : 0;
     if (r < 0)
         log_warning("cannot remove the cgroup %s: %s", cordon->path.ptr, strerror(-r));
+    if (cordon->note.len) {
+        if (r == 0)
+            unlink(cordon->note.ptr);
+        closep(&cordon->lock_fd);
+    }
+    buf_free(&cordon->note);
     buf_free(&cordon->home);
     buf_free(&cordon->path);
+}
+
+void cordon_leave_note(struct cordon *cordon, const char *state_path)
+{
+    AUTO(closep) int notes = state_path ? file_open_directory(state_path, NOTES) : -1;
+    const char *name = strrchr(cordon->path.ptr, '/') + 1;
+
+    cordon->lock_fd = notes < 0 ? -1 : directory_lock(AT_FDCWD, cordon->path.ptr);
+    if (cordon->lock_fd >= 0 && symlinkat(cordon->path.ptr, notes, name) == 0)
+        buf_printf(&cordon->note, "%s/" NOTES "/%s", state_path, name);
+    if (!cordon->note.len)
+        closep(&cordon->lock_fd);
+}
+
+static bool clear(const char *notes_path, const char *name)
+{
+    AUTO(cordon_close) struct cordon cordon = { .lock_fd = -1 };
+    AUTO(buf_free) struct buf note = { 0 };
+    char path[PATH_MAX] = "";
+
+    buf_printf(&note, "%s/%s", notes_path, name);
+    if (readlink(buf_string(&note), path, sizeof(path) - 1) < 0 ||
+        !text_starts_with(text_of(name), TEXT("callgate-")) ||
+        strcmp(strrchr(path, '/') ? strrchr(path, '/') + 1 : "", name) != 0)
+        return false;
+    cordon.lock_fd = directory_lock(AT_FDCWD, path);
+    if (cordon.lock_fd == -ENOENT)
+        unlink(buf_string(&note));
+    if (cordon.lock_fd < 0)
+        return false;
+    buf_add_text(&cordon.note, buf_text(&note));
+    buf_add_string(&cordon.path, path);
+    buf_add_string(&cordon.home, dirname(path));
+    return true;
+}
+
+size_t cordons_clear(const char *state_path)
+{
+    AUTO(buf_free) struct buf notes_path = { 0 }, names = { 0 };
+    size_t count = 0;
+
+    buf_printf(&notes_path, "%s/" NOTES, state_path);
+    AUTO(closep) int notes = directory_open(AT_FDCWD, buf_string(&notes_path));
+    if (notes >= 0)
+        directory_list(notes, &names);
+    DIRECTORY_EACH(name, &names)
+        count += clear(buf_string(&notes_path), name);
+    return count;
 }

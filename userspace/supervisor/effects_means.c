@@ -53,6 +53,8 @@ static int cover_named(struct supervisor *supervisor, struct confinement *confin
     int r = cordon_open(cordon, &supervisor->effects->guards, &supervisor->probes, pid,
                         confinement->id);
     if (r == 0)
+        cordon_leave_note(cordon, supervisor->options->state_path);
+    if (r == 0)
         r = members_enclose(&supervisor->probes, confinement);
     if (r < 0)
         cordon_close(cordon);

@@ -30,7 +30,7 @@ void effects_survey(effects_survey_fn *tell)
     AUTO(probes_free) struct probes probes = { 0 };
     AUTO(guards_free) struct guards guards = { 0 };
 
-    if (probes_load(&probes, &(struct gate_scope){ 0 }, NULL) < 0)
+    if (probes_load(&probes, &(struct gate_scope){ 0 }, NULL, -1) < 0)
         return;
     tell("effects: exec", "by a tracepoint");
     tell_of_sockets(&guards, &probes, tell);

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <poll.h>
+#include <signal.h>
 #include <sys/ioctl.h>
 #include <sys/pidfd.h>
 #include <sys/socket.h>
@@ -11,23 +12,36 @@
 #include <sys/uio.h>
 
 #include "base/clock.h"
+#include "base/log.h"
+#include "engine/slots.h"
 #include "supervisor/mappings.h"
 #include "supervisor/targets.h"
 
-/* Once a hold expires its buffer is the server's again, so we keep well clear of that moment. */
-#define EXPIRY_MARGIN_NS (500 * NS_PER_MS)
+#define BLANK_BYTES (16 * KIB)
 
-int held_find(const struct probes *probes, uint64_t ticket, struct hold *ret)
+int held_copy(const struct holds *holds, uint64_t ticket, struct hold *ret)
 {
-    const struct hold *slot = &probes->holds->slots[SLOT_OF(ticket)];
+    const struct hold *slot = &holds->slots[SLOT_OF(ticket)];
 
     /* Tickets are never reused: seeing it before and after shows that the copy is of one hold. */
     if (!ticket || __atomic_load_n(&slot->ticket, __ATOMIC_ACQUIRE) != ticket ||
-        __atomic_load_n(&slot->deadline_ns, __ATOMIC_ACQUIRE) < monotonic_ns() + EXPIRY_MARGIN_NS)
+        !__atomic_load_n(&slot->deadline_ns, __ATOMIC_ACQUIRE))
         return -ESTALE;
     *ret = *slot;
     __atomic_thread_fence(__ATOMIC_ACQUIRE);
     return __atomic_load_n(&slot->ticket, __ATOMIC_RELAXED) == ticket ? 0 : -ESTALE;
+}
+
+int held_find(const struct probes *probes, uint64_t ticket, struct hold *ret)
+{
+    enum attendance attendance = probes_attendance(probes);
+    uint64_t word = __atomic_load_n(&probes->board->verdicts[SLOT_OF(ticket)], __ATOMIC_ACQUIRE);
+
+    if (held_copy(probes->holds, ticket, ret) < 0 || word == SLOT_WORD(ticket, SLOT_ANSWERED) ||
+        attendance == DISARMED || (attendance != ATTENDED && !(ret->flags & EVENT_CLOSES)))
+        return -ESTALE;
+    /* Once a hold expires its buffer is the server's again, so we keep well clear of that. */
+    return ret->deadline_ns < monotonic_ns() + probes->settings->max_hold_ns / 10 ? -ETIME : 0;
 }
 
 /* Returns how many segments the buffer has. */
@@ -46,31 +60,86 @@ static int read_segments(const struct hold *hold, struct iovec segments[IOV_MAX]
     return len == (ssize_t)here.iov_len ? (int)count : len < 0 ? -errno : -EFAULT;
 }
 
-int held_rewrite(const struct hold *hold, size_t offset, struct text bytes)
+/* Likewise, less the first `offset` bytes of what is held. */
+static int find_segments(const struct hold *hold, size_t offset, struct iovec segments[IOV_MAX])
 {
-    struct iovec segments[IOV_MAX], here = { (void *)bytes.ptr, bytes.len };
-    size_t held_len = hold->buffer.len - hold->skip;
-
-    if (offset > held_len || bytes.len > held_len - offset)
-        return -ERANGE;
-    if (bytes.len == 0)
-        return 0;
-    offset += hold->skip;
     int count = read_segments(hold, segments);
-    if (count < 0)
-        return count;
 
+    offset += hold->skip;
     for (int i = 0; i < count && offset; i++) {
         size_t skipped = MIN(offset, segments[i].iov_len);
         segments[i] =
             (struct iovec){ (char *)segments[i].iov_base + skipped, segments[i].iov_len - skipped };
         offset -= skipped;
     }
+    return count;
+}
+
+int held_read(const struct hold *hold, char *bytes)
+{
+    struct iovec segments[IOV_MAX], here = { bytes, held_len(hold) };
+
+    int count = find_segments(hold, 0, segments);
+    if (count < 0)
+        return count;
+    ssize_t len = process_vm_readv((pid_t)hold->tid, &here, 1, segments, count, 0);
+    return len == (ssize_t)here.iov_len ? 0 : len < 0 ? -errno : -EFAULT;
+}
+
+int held_rewrite(const struct hold *hold, size_t offset, struct text bytes)
+{
+    struct iovec segments[IOV_MAX], here = { (void *)bytes.ptr, bytes.len };
+
+    if (offset > held_len(hold) || bytes.len > held_len(hold) - offset)
+        return -ERANGE;
+    if (bytes.len == 0)
+        return 0;
+    int count = find_segments(hold, offset, segments);
+    if (count < 0)
+        return count;
     /* A result that is sent from a mapped file must not be masked on disk. */
     if (hold->is_write && mappings_are_shared((pid_t)hold->tid, segments, count))
         return -EROFS;
     ssize_t len = process_vm_writev((pid_t)hold->tid, &here, 1, segments, count, 0);
     return len == (ssize_t)bytes.len ? 0 : len < 0 ? -errno : -EFAULT;
+}
+
+/* On stdio, to a blank line. An HTTP parser must find an error instead, and give up. */
+static int blank(const struct hold *hold)
+{
+    size_t len = held_len(hold);
+    char filler[BLANK_BYTES];
+    int r = 0;
+
+    memset(filler, hold->stream & ID_CONNECTION ? '\0' : ' ', sizeof(filler));
+    for (size_t done = 0; r == 0 && done < len; done += sizeof(filler))
+        r = held_rewrite(hold, done, (struct text){ filler, MIN(sizeof(filler), len - done) });
+    return r == 0 && len ? held_rewrite(hold, len - 1, TEXT("\n")) : r;
+}
+
+int held_kill(struct supervisor *supervisor, const struct hold *hold)
+{
+    if (pidfd_send_signal(targets_pidfd(supervisor, (pid_t)hold->pid), SIGKILL, NULL, 0) == 0)
+        return 0;
+    return errno == ESRCH ? -ESRCH : log_errno(-errno, "cannot kill process %u", hold->pid);
+}
+
+void held_abandon(struct supervisor *supervisor, const struct hold *hold)
+{
+    struct probes *probes = &supervisor->probes;
+
+    if (hold->flags & EVENT_KILLS) {
+        board_count_loss(probes->board, LOSS_ABANDONED, 1);
+        if (blank(hold) < 0)
+            held_kill(supervisor, hold);
+        held_hang_up(supervisor, hold);
+    } else if (hold->flags & EVENT_CLOSES) {
+        board_count_loss(probes->board, LOSS_EXPIRED, 1); /* it may be no server at all */
+    }
+    if (!hold->is_write)
+        probes_command(probes, COMMAND_ADJUST, hold->stream, 1, 0, 0);
+    if (slot_answer(&probes->board->verdicts[SLOT_OF(hold->ticket)], hold->ticket))
+        targets_resume(supervisor, (pid_t)hold->pid);
 }
 
 void held_hang_up(struct supervisor *supervisor, const struct hold *hold)

@@ -4,8 +4,25 @@
 
 #include "supervisor/context.h"
 
-/* -ESTALE unless `ticket` is held now, and will be for long enough to act on it. */
+/* -ESTALE unless that table has the ticket. */
+int held_copy(const struct holds *holds, uint64_t ticket, struct hold *ret);
+
+/* -ESTALE unless `ticket` is held now, and -ETIME unless it will be for long enough to act on it.
+ */
 int held_find(const struct probes *probes, uint64_t ticket, struct hold *ret);
+
+static inline size_t held_len(const struct hold *hold)
+{
+    return hold->buffer.len - hold->skip;
+}
+
+/* Copies held_len() bytes. */
+int held_read(const struct hold *hold, char *bytes);
+
+int held_kill(struct supervisor *supervisor, const struct hold *hold);
+
+/* Ends it unjudged. A closed server gets none of its bytes. */
+void held_abandon(struct supervisor *supervisor, const struct hold *hold);
 
 /* -ERANGE if the bytes would not lie within what was read. */
 int held_rewrite(const struct hold *hold, size_t offset, struct text bytes);

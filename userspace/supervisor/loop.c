@@ -9,11 +9,13 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "engine/slots.h"
+#include "supervisor/absence.h"
 #include "supervisor/access_files.h"
 #include "supervisor/control.h"
 #include "supervisor/effects.h"
 #include "supervisor/outbox.h"
 #include "supervisor/pods.h"
+#include "supervisor/predecessors.h"
 #include "supervisor/reload.h"
 #include "supervisor/requests.h"
 #include "supervisor/resolvers.h"
@@ -21,9 +23,10 @@
 #include "supervisor/spawn.h"
 #include "supervisor/store.h"
 #include "supervisor/targets.h"
+#include "supervisor/watchdog.h"
 
 #define TICK_NS (500 * NS_PER_MS)
-#define HEIR_POLL_NS (50 * NS_PER_MS)
+#define POLL_NS (50 * NS_PER_MS) /* for an heir, or the holds of another build */
 #define RESTART_SPACING_NS (100 * NS_PER_MS)
 #define LAST_REPLIES_NS (2 * NS_PER_S)
 #define ENGINE_STOP_NS (20 * NS_PER_S)
@@ -189,6 +192,8 @@ static bool is_done(struct supervisor *supervisor)
 
 static void tick(struct supervisor *supervisor)
 {
+    watchdog_tick(supervisor);
+    absence_tick(supervisor);
     targets_sweep(supervisor);
     targets_flush(supervisor);
     probes_count_misses(&supervisor->probes);
@@ -214,11 +219,17 @@ void loop_run(struct supervisor *supervisor)
             spawn_engine(supervisor);
 
         uint64_t until_ns = engine->pid ? tick_ns : engine->started_ns + RESTART_SPACING_NS;
-        turn(supervisor,
-             supervisor->child.exited ? MIN(until_ns, now_ns + HEIR_POLL_NS) : until_ns);
+        predecessors_attend(supervisor);
+        bool polling = supervisor->child.exited || supervisor->predecessors;
+        turn(supervisor, polling ? MIN(until_ns, now_ns + POLL_NS) : until_ns);
     }
+    loop_send_last_replies(supervisor);
+}
 
+void loop_send_last_replies(struct supervisor *supervisor)
+{
     uint64_t deadline_ns = monotonic_ns() + LAST_REPLIES_NS;
+
     while (supervisor->outboxes.count && monotonic_ns() < deadline_ns)
         turn(supervisor, deadline_ns);
 }

@@ -13,3 +13,5 @@ void loop_run(struct supervisor *supervisor);
 
 /* Serves the engine while it finishes and flushes, and kills it if that takes too long. */
 void loop_stop_engine(struct supervisor *supervisor);
+
+void loop_send_last_replies(struct supervisor *supervisor);

@@ -9,6 +9,8 @@
 #include "base/table.h"
 #include "engine/slots.h"
 #include "gate.skel.h"
+#include "supervisor/bpffs.h"
+#include "supervisor/remains.h"
 #include "supervisor/uprobes.h"
 
 __attribute__((format(printf, 2, 0))) static int log_libbpf(enum libbpf_print_level level,
@@ -62,10 +64,12 @@ static int open_maps(struct probes *probes, const int *cgroup_fds, uint32_t cgro
             return -errno;
     probes->reply = &bpf->bss->reply;
     probes->settings = &bpf->bss->settings;
+    probes->charter = (struct charter *)&bpf->data_charter->charter;
+    probes->charter->pid_namespace = own_pid_namespace();
     probes->ring_fd = bpf_map__fd(bpf->maps.events);
     probes->notices_fd = bpf_map__fd(bpf->maps.notices);
     probes->board = map_singleton(bpf->maps.board, sizeof(struct board), PROT_READ | PROT_WRITE);
-    probes->holds = map_singleton(bpf->maps.holds, sizeof(struct holds), PROT_READ);
+    probes->holds = map_singleton(bpf->maps.holds, sizeof(struct holds), PROT_READ | PROT_WRITE);
     if (!probes->board || !probes->holds)
         return -errno;
     probes->notices = ring_buffer__new(probes->notices_fd, on_notice, probes, NULL);
@@ -90,7 +94,119 @@ static struct bpf_program *program_of(const struct gate_bpf *bpf, enum uprobe wh
     return programs[which];
 }
 
-int probes_load(struct probes *probes, const struct gate_scope *scope, const int *cgroup_fds)
+struct tracepoint {
+    struct bpf_program *program;
+    struct bpf_link **link;
+};
+
+/* In the order of attaching: whatever ends something is in place before what begins it. */
+static struct tracepoint tracepoint_at(struct gate_bpf *bpf, size_t index)
+{
+    const struct tracepoint order[PROBES_TRACEPOINTS] = {
+        { bpf->progs.on_task_exit, &bpf->links.on_task_exit },
+        { bpf->progs.on_exec, &bpf->links.on_exec },
+        { bpf->progs.on_fork, &bpf->links.on_fork },
+        { bpf->progs.on_io_uring_file, &bpf->links.on_io_uring_file },
+        { bpf->progs.on_sys_exit, &bpf->links.on_sys_exit },
+        { bpf->progs.on_sys_enter, &bpf->links.on_sys_enter },
+    };
+    return order[index];
+}
+
+struct pin_name {
+    char text[64];
+};
+
+/* The file system allows no dots. */
+static struct pin_name pin_name(const char *name, const char *suffix)
+{
+    struct pin_name pin;
+
+    snprintf(pin.text, sizeof(pin.text), "%s%s", name, suffix);
+    for (char *dot; (dot = strchr(pin.text, '.'));)
+        *dot = '_';
+    return pin;
+}
+
+static int inherit(struct probes *probes, int directory)
+{
+    struct bpf_map *map;
+
+    probes->attached = true;
+    bpf_object__for_each_map(map, probes->bpf->obj)
+    {
+        AUTO(closep) int fd = bpffs_get(directory, pin_name(bpf_map__name(map), "").text);
+        int r = fd < 0 ? fd : bpf_map__reuse_fd(map, fd);
+        if (r < 0)
+            return r;
+    }
+    for (size_t i = 0; i < PROBES_TRACEPOINTS; i++) {
+        struct bpf_program *program = tracepoint_at(probes->bpf, i).program;
+        const char *name = bpf_program__name(program);
+        if (!bpf_program__autoload(program))
+            continue;
+        bpf_program__set_autoload(program, false);
+        probes->link_fds[i] = bpffs_get(directory, pin_name(name, ".link").text);
+        probes->program_fds[i] = bpffs_get(directory, name);
+        if (probes->link_fds[i] < 0 || probes->program_fds[i] < 0)
+            return -ENOENT;
+    }
+    return 0;
+}
+
+int probes_pin(const struct probes *probes, int directory)
+{
+    struct bpf_map *map;
+    int r = 0;
+
+    bpf_object__for_each_map(map, probes->bpf->obj)
+    {
+        r = r ?: bpffs_pin(directory, pin_name(bpf_map__name(map), "").text, bpf_map__fd(map));
+    }
+    for (size_t i = 0; r == 0 && i < PROBES_TRACEPOINTS; i++) {
+        struct tracepoint tracepoint = tracepoint_at(probes->bpf, i);
+        const char *name = bpf_program__name(tracepoint.program);
+        int link_fd = *tracepoint.link ? bpf_link__fd(*tracepoint.link) : probes->link_fds[i];
+        if (link_fd > 0)
+            r = bpffs_pin(directory, pin_name(name, ".link").text, link_fd)
+                    ?: bpffs_pin(directory, name,
+                                 probes->program_fds[i] ?: bpf_program__fd(tracepoint.program));
+    }
+    return r;
+}
+
+struct text probes_object(void)
+{
+    struct text object;
+
+    object.ptr = gate_bpf__elf_bytes(&object.len);
+    return object;
+}
+
+static uint64_t misses_of(int program_fd)
+{
+    struct bpf_prog_info info = { 0 };
+    uint32_t len = sizeof(info);
+
+    return bpf_obj_get_info_by_fd(program_fd, &info, &len) == 0 ? info.recursion_misses : 0;
+}
+
+static uint64_t all_misses(const struct probes *probes)
+{
+    uint64_t misses = 0;
+
+    for (struct bpf_program *program = NULL;
+         (program = bpf_object__next_program(probes->bpf->obj, program));)
+        if (bpf_program__autoload(program))
+            misses += misses_of(bpf_program__fd(program));
+    for (size_t i = 0; i < PROBES_TRACEPOINTS; i++)
+        if (probes->program_fds[i] > 0)
+            misses += misses_of(probes->program_fds[i]);
+    return misses;
+}
+
+int probes_load(struct probes *probes, const struct gate_scope *scope, const int *cgroup_fds,
+                int pins_fd)
 {
     libbpf_set_print(log_libbpf);
     probes->bpf = gate_bpf__open();
@@ -105,9 +221,13 @@ int probes_load(struct probes *probes, const struct gate_scope *scope, const int
     for (enum uprobe which = 0; which < UPROBE_KINDS && uprobes_share_links(); which++)
         bpf_program__set_expected_attach_type(program_of(probes->bpf, which),
                                               UPROBES_ATTACH_TYPE_MULTI);
-    int r = gate_bpf__load(probes->bpf);
+    int r = pins_fd < 0 ? 0 : inherit(probes, pins_fd);
+    if (r < 0)
+        return log_errno(r, "cannot take over the pinned probes, which 'callgate cleanup' removes");
+    r = gate_bpf__load(probes->bpf);
     if (r < 0)
         return explain_load_failure(r);
+    probes->misses_counted = all_misses(probes);
     r = open_maps(probes, cgroup_fds, scope->cgroup_count);
     return r < 0 ? log_errno(r, "cannot set up the probes' maps") : 0;
 }
@@ -139,40 +259,28 @@ int probes_load_optional(const struct probes *probes, const char *prefix, struct
 
 int probes_attach(struct probes *probes)
 {
-    struct gate_bpf *bpf = probes->bpf;
-    /* Whatever ends something is in place before what begins it. */
-    const struct {
-        struct bpf_program *program;
-        struct bpf_link **link;
-    } order[] = {
-        { bpf->progs.on_task_exit, &bpf->links.on_task_exit },
-        { bpf->progs.on_exec, &bpf->links.on_exec },
-        { bpf->progs.on_fork, &bpf->links.on_fork },
-        { bpf->progs.on_io_uring_file, &bpf->links.on_io_uring_file },
-        { bpf->progs.on_sys_exit, &bpf->links.on_sys_exit },
-        { bpf->progs.on_sys_enter, &bpf->links.on_sys_enter },
-    };
-
-    for (size_t i = 0; i < ARRAY_SIZE(order); i++) {
-        if (!bpf_program__autoload(order[i].program))
+    for (size_t i = 0; !probes->attached && i < PROBES_TRACEPOINTS; i++) {
+        struct tracepoint tracepoint = tracepoint_at(probes->bpf, i);
+        if (!bpf_program__autoload(tracepoint.program))
             continue;
-        *order[i].link = bpf_program__attach(order[i].program);
-        if (!*order[i].link)
+        *tracepoint.link = bpf_program__attach(tracepoint.program);
+        if (!*tracepoint.link)
             return log_errno(-errno, "cannot attach %s",
-                             bpf_program__section_name(order[i].program));
+                             bpf_program__section_name(tracepoint.program));
     }
+    probes->attached = true;
     return 0;
 }
 
-void probes_disarm(struct probes *probes)
+void probes_set_attendance(struct probes *probes, enum attendance attendance)
 {
-    if (probes->reply)
-        __atomic_store_n(&probes->bpf->bss->disarmed, true, __ATOMIC_SEQ_CST);
+    if (probes->charter)
+        __atomic_store_n(&probes->charter->attendance, attendance, __ATOMIC_SEQ_CST);
 }
 
-bool probes_are_disarmed(const struct probes *probes)
+enum attendance probes_attendance(const struct probes *probes)
 {
-    return __atomic_load_n(&probes->bpf->bss->disarmed, __ATOMIC_RELAXED);
+    return __atomic_load_n(&probes->charter->attendance, __ATOMIC_RELAXED);
 }
 
 void probes_free(struct probes *probes)
@@ -181,7 +289,13 @@ void probes_free(struct probes *probes)
     if (probes->board)
         munmap(probes->board, sizeof(*probes->board));
     if (probes->holds)
-        munmap((void *)probes->holds, sizeof(*probes->holds));
+        munmap(probes->holds, sizeof(*probes->holds));
+    for (size_t i = 0; i < PROBES_TRACEPOINTS; i++) {
+        if (probes->link_fds[i] > 0)
+            close(probes->link_fds[i]);
+        if (probes->program_fds[i] > 0)
+            close(probes->program_fds[i]);
+    }
     gate_bpf__destroy(probes->bpf);
     *probes = (struct probes){ 0 };
 }
@@ -193,16 +307,8 @@ void probes_take_notices(struct probes *probes)
 
 void probes_count_misses(struct probes *probes)
 {
-    uint64_t misses = 0;
+    uint64_t misses = all_misses(probes);
 
-    for (struct bpf_program *program = NULL;
-         (program = bpf_object__next_program(probes->bpf->obj, program));) {
-        struct bpf_prog_info info = { 0 };
-        uint32_t len = sizeof(info);
-        if (bpf_program__autoload(program) &&
-            bpf_obj_get_info_by_fd(bpf_program__fd(program), &info, &len) == 0)
-            misses += info.recursion_misses;
-    }
     if (misses > probes->misses_counted) {
         board_count_loss(probes->board, LOSS_PROBE_MISSED, misses - probes->misses_counted);
         probes->misses_counted = misses;
@@ -233,6 +339,11 @@ int probes_get_stream(const struct probes *probes, uint32_t id, struct stream *r
 int probes_get_process(const struct probes *probes, pid_t pid, struct process *ret)
 {
     return bpf_map_lookup_elem(bpf_map__fd(probes->bpf->maps.processes), &pid, ret);
+}
+
+int probes_get_opening(const struct probes *probes, uint32_t connection, struct opening *ret)
+{
+    return bpf_map_lookup_elem(bpf_map__fd(probes->bpf->maps.openings), &connection, ret);
 }
 
 bool probes_next_process(const struct probes *probes, pid_t *pid)

@@ -5,33 +5,45 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+#include "base/text.h"
 #include "bpf/gate.h"
+
+#define PROBES_TRACEPOINTS 6
 
 struct probes {
     struct gate_bpf *bpf;
     struct ring_buffer *notices;
     struct board *board;
-    const struct holds *holds;
+    struct holds *holds;
+    struct charter *charter;
     struct reply_write *reply;
     int ring_fd;
     int notices_fd;
     struct gate_settings *settings;
+    bool attached;
+    /* Of inherited tracepoints; 0 for none. */
+    int link_fds[PROBES_TRACEPOINTS], program_fds[PROBES_TRACEPOINTS];
     uint64_t misses_counted;
     void (*on_notice)(void *context, const struct notice *notice);
     void *context;
 };
 
-/* Set `on_notice` and `context` first. Both log the cause of a failure. */
-int probes_load(struct probes *probes, const struct gate_scope *scope, const int *cgroup_fds);
+/* Set `on_notice` and `context` first. Both log the cause of a failure. Unless `pins_fd` is
+ * negative, the maps and tracepoints are those that probes_pin() put in that directory. */
+int probes_load(struct probes *probes, const struct gate_scope *scope, const int *cgroup_fds,
+                int pins_fd);
 int probes_attach(struct probes *probes);
+int probes_pin(const struct probes *probes, int directory);
+
+/* The embedded object file. */
+struct text probes_object(void);
 
 /* Loads the optional programs whose section starts with `prefix`, in a second copy of the object
  * that shares every map with the first. */
 int probes_load_optional(const struct probes *probes, const char *prefix, struct gate_bpf **ret);
 
-/* From here on nothing is held and nobody is stopped. */
-void probes_disarm(struct probes *probes);
-bool probes_are_disarmed(const struct probes *probes);
+void probes_set_attendance(struct probes *probes, enum attendance attendance);
+enum attendance probes_attendance(const struct probes *probes);
 void probes_free(struct probes *probes);
 
 void probes_take_notices(struct probes *probes);
@@ -48,6 +60,7 @@ bool probes_is_file(struct probes *probes, int fd, const struct file_id *file);
 
 int probes_get_stream(const struct probes *probes, uint32_t id, struct stream *ret);
 int probes_get_process(const struct probes *probes, pid_t pid, struct process *ret);
+int probes_get_opening(const struct probes *probes, uint32_t connection, struct opening *ret);
 
 /* Start with `*pid` 0. False after the last. */
 bool probes_next_process(const struct probes *probes, pid_t *pid);

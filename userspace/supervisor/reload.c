@@ -7,17 +7,11 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/packet.h"
+#include "engine/closure.h"
+#include "supervisor/anchor.h"
 #include "supervisor/effects.h"
 #include "supervisor/scope.h"
 #include "supervisor/spawn.h"
-
-static bool has_closed_entry(const struct policy *policy)
-{
-    for (size_t i = 0; i < policy_server_count(policy); i++)
-        if (policy_server_fails_closed(policy_server_at(policy, i)))
-            return true;
-    return false;
-}
 
 static int load(const struct supervisor *supervisor, struct policy_files *files,
                 enum override override, struct policy **ret)
@@ -30,9 +24,6 @@ static int load(const struct supervisor *supervisor, struct policy_files *files,
     if (r == 0 && policy_asks_approval(*ret) && !supervisor->options->state_path)
         log_warning("some calls need approval, but 'callgate approve' cannot reach a gate that has "
                     "no --state");
-    if (r == 0 && has_closed_entry(*ret))
-        log_warning("on_failure: closed stops what callgate cannot read or mask, but calls still "
-                    "pass unjudged while callgate itself is down or hung");
     return r;
 }
 
@@ -103,8 +94,12 @@ static int put_in_force(struct supervisor *supervisor, struct policy_files *file
     int r = load(supervisor, files, override, &policy);
     AUTO(closep) int packed_fd = r < 0 ? r : pack(files);
     r = packed_fd < 0 ? packed_fd : effects_check(supervisor, policy);
+    if (r == 0 && closure_is_possible(policy))
+        r = anchor_drop(supervisor);
     if (r == 0)
         r = scope_follow_policy(supervisor, policy);
+    if (!closure_is_possible(r == 0 ? policy : supervisor->rulebook.policy))
+        anchor_weigh(supervisor);
     if (r < 0)
         return r;
     policy_free(supervisor->rulebook.policy);

@@ -1,16 +1,16 @@
 #include "supervisor/requests.h"
 
 #include <errno.h>
-#include <signal.h>
-#include <sys/pidfd.h>
 #include <sys/socket.h>
 
 #include "base/log.h"
+#include "engine/slots.h"
 #include "supervisor/effects.h"
 #include "supervisor/held.h"
 #include "supervisor/outbox.h"
 #include "supervisor/pinfiles.h"
 #include "supervisor/pods.h"
+#include "supervisor/predecessors.h"
 #include "supervisor/resolvers.h"
 #include "supervisor/spawn.h"
 #include "supervisor/store.h"
@@ -18,6 +18,7 @@
 #include "workload/cgroup_path.h"
 
 #define REQUESTS_PER_TURN 64
+#define MAX_RECALLS 3
 
 static int resume(struct supervisor *supervisor, uint64_t ticket)
 {
@@ -26,20 +27,31 @@ static int resume(struct supervisor *supervisor, uint64_t ticket)
     if (!ticket || __atomic_load_n(&hold->ticket, __ATOMIC_ACQUIRE) != ticket)
         return -ESTALE;
     targets_resume(supervisor, (pid_t)hold->pid);
+    if (hold->flags & EVENT_INHERITED)
+        predecessors_attend(supervisor);
     targets_flush(supervisor);
     return 0;
 }
 
 static int plan(struct supervisor *supervisor, const struct link_request *request)
 {
-    if (request->plan > PLAN_DISMISS)
+    struct probes *probes = &supervisor->probes;
+    struct stream before = { 0 };
+
+    if (request->plan > PLAN_DISMISS || request->closure > CLOSURE_SURE)
         return -EINVAL;
     /* The engine may have heard of a pod first, and is about to let its call go. */
     pods_catch_up(supervisor);
-    return probes_command(&supervisor->probes, COMMAND_PLAN, request->stream, request->plan,
-                          request->settled != 0, request->holds_writes != 0)
-               ? 0
-               : -ENOENT;
+    if (probes->charter->anchored)
+        probes_get_stream(probes, request->stream, &before);
+    if (!probes_command(probes, COMMAND_PLAN, request->stream, request->plan, request->plan_flags,
+                        request->closure))
+        return -ENOENT;
+    if (probes->charter->anchored && !before.closure != !request->closure && before.users > 1)
+        targets_review_all(supervisor);
+    else
+        targets_review(supervisor, (pid_t)before.reader_pid);
+    return 0;
 }
 
 static bool uses_stream(struct supervisor *supervisor, const struct link_request *request)
@@ -65,6 +77,8 @@ static int identify(struct supervisor *supervisor, const struct link_request *re
     if (!stream.root_pid && !(request->stream & ID_HOST))
         party_find_caller(&found.party, found.reader.parent_pid, stream.in.number);
     cgroup_path_read((pid_t)request->pid, &found.placement);
+    found.plan_flags =
+        (stream.settled ? PLAN_SETTLED : 0) | (stream.holds_writes ? PLAN_WITH_WRITES : 0);
     store_note_server(supervisor, request->stream, &found.reader);
     memcpy(supervisor->exchange->payload, &found, sizeof(found));
     return 0;
@@ -72,8 +86,53 @@ static int identify(struct supervisor *supervisor, const struct link_request *re
 
 static int find_hold(struct supervisor *supervisor, uint64_t ticket, struct hold *ret)
 {
-    return probes_are_disarmed(&supervisor->probes) ? -ESTALE
-                                                    : held_find(&supervisor->probes, ticket, ret);
+    int r = held_find(&supervisor->probes, ticket, ret);
+
+    /* Its probe is about to do the same, and the engine must not let it go first. */
+    if (r == -ETIME && (ret->flags & EVENT_KILLS) && held_kill(supervisor, ret) == 0)
+        board_count_loss(supervisor->probes.board, LOSS_KILLED, 1);
+    return r < 0 ? -ESTALE : 0;
+}
+
+static int recall(struct supervisor *supervisor, uint64_t ticket)
+{
+    __auto_type recalls = &supervisor->watchdog.recalls[SLOT_OF(ticket)];
+    char *payload = supervisor->exchange->payload;
+    struct hold hold;
+
+    int r = find_hold(supervisor, ticket, &hold);
+    if (r < 0)
+        return r;
+    recalls->count = recalls->ticket == ticket ? recalls->count + 1 : 1;
+    recalls->ticket = ticket;
+    if (recalls->count > MAX_RECALLS)
+        return -EIO;
+    if (held_len(&hold) > LINK_PAYLOAD_BYTES - sizeof(struct event))
+        return -EMSGSIZE;
+
+    const struct event event = { .ticket = ticket,
+                                 .time_ns = hold.since_ns,
+                                 .position = hold.position,
+                                 .stream = hold.stream,
+                                 .pid = hold.pid,
+                                 .total_len = held_len(&hold),
+                                 .len = held_len(&hold),
+                                 .losses = hold.losses,
+                                 .kind = hold.is_write ? EVENT_OFFERED : EVENT_READ,
+                                 .flags = hold.flags & ~EVENT_OVERTAKING };
+    memcpy(payload, &event, sizeof(event));
+    return held_read(&hold, payload + sizeof(event)) ?: (int)(sizeof(event) + event.len);
+}
+
+static int abandon(struct supervisor *supervisor, uint64_t ticket)
+{
+    struct hold hold;
+
+    int r = find_hold(supervisor, ticket, &hold);
+    if (r < 0)
+        return r;
+    held_abandon(supervisor, &hold);
+    return hold.flags & EVENT_CLOSES ? 0 : LINK_PASSED;
 }
 
 static int peek(struct supervisor *supervisor, const struct link_request *request)
@@ -104,10 +163,7 @@ static int alter(struct supervisor *supervisor, const struct link_request *reque
     if (r < 0)
         log_errno(r, "killing process %u, since its %s cannot be overwritten", hold.pid,
                   hold.is_write ? "result" : "refused call");
-    if (pidfd_send_signal(targets_pidfd(supervisor, (pid_t)hold.pid), SIGKILL, NULL, 0) == 0)
-        return LINK_KILLED;
-    log_errno(-errno, "cannot kill process %u", hold.pid);
-    return r;
+    return held_kill(supervisor, &hold) == 0 ? LINK_KILLED : r;
 }
 
 static int load(struct supervisor *supervisor, uint32_t stream)
@@ -143,6 +199,15 @@ int requests_perform(struct supervisor *supervisor, const struct link_request *r
         return peek(supervisor, request);
     case LINK_ALTER:
         return alter(supervisor, request);
+    case LINK_ATTEND:
+        return 0;
+    case LINK_RECALL:
+        return recall(supervisor, request->ticket);
+    case LINK_INTRODUCE:
+        return probes_get_opening(&supervisor->probes, request->stream,
+                                  (struct opening *)supervisor->exchange->payload);
+    case LINK_ABANDON:
+        return abandon(supervisor, request->ticket);
     case LINK_SAVE:
         return store_save(supervisor, request->stream, payload);
     case LINK_LOAD:

@@ -12,6 +12,8 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "engine/choice.h"
+#include "engine/closure.h"
+#include "supervisor/detacher.h"
 #include "supervisor/rehearsal.h"
 #include "supervisor/store.h"
 #include "supervisor/targets.h"
@@ -75,12 +77,17 @@ int scope_prepare(struct supervisor *supervisor, struct scope_plan *plan)
 static struct gate_settings settings_for(const struct supervisor *supervisor,
                                          const struct policy *policy)
 {
-    struct gate_settings settings = { .spin_ns = SPIN_NS };
+    struct gate_settings settings = { .spin_ns = SPIN_NS,
+                                      .max_hold_ns = policy_max_hold_ns(policy) };
 
     choose_discovery(policy, &settings);
-    for (size_t i = 0; i < supervisor->named_count; i++)
-        if (choose_first_plan(policy, &supervisor->named[i].root) == PLAN_HOLD)
+    for (size_t i = 0; i < supervisor->named_count; i++) {
+        const struct identity *root = &supervisor->named[i].root;
+        if (choose_first_plan(policy, root) == PLAN_HOLD)
             settings.named_plan = PLAN_HOLD;
+        if (closure_at_first(policy, root) != CLOSURE_OPEN)
+            settings.named_closure = CLOSURE_GUESSED;
+    }
     settings.may_hold |= settings.named_plan == PLAN_HOLD;
     return settings;
 }
@@ -95,9 +102,9 @@ int scope_follow_policy(struct supervisor *supervisor, const struct policy *poli
     struct gate_settings settings = settings_for(supervisor, policy);
     struct stream stream;
 
-    int r = settings.may_hold ? rehearse(supervisor) : 0;
-    if (r == 0 && settings.may_hold)
-        r = waker_start(supervisor);
+    detacher_pause();
+    int r = settings.may_hold ? rehearse(supervisor) ?: waker_start(supervisor) : 0;
+    detacher_resume();
     if (r < 0)
         return r;
     *supervisor->probes.settings = settings;
@@ -106,7 +113,8 @@ int scope_follow_policy(struct supervisor *supervisor, const struct policy *poli
          named < supervisor->named + supervisor->named_count; named++)
         if (probes_get_stream(&supervisor->probes, named->id, &stream) == 0 && !stream.reader_pid)
             probes_command(&supervisor->probes, COMMAND_PLAN, named->id,
-                           choose_first_plan(policy, &named->root), true, 0);
+                           choose_first_plan(policy, &named->root), PLAN_SETTLED,
+                           closure_at_first(policy, &named->root));
     return 0;
 }
 
@@ -116,9 +124,32 @@ void scope_plan_free(struct scope_plan *plan)
         close(plan->cgroup_fds[--plan->scope.cgroup_count]);
 }
 
+/* The probes that we took over follow it already. */
+static bool is_inherited(struct supervisor *supervisor, pid_t pid, struct process *ret)
+{
+    return probes_get_process(&supervisor->probes, pid, ret) == 0 && (pid_t)ret->root_pid == pid;
+}
+
+static void inherit_stream(struct supervisor *supervisor, struct named_stream *named, uint32_t id)
+{
+    struct stream stream;
+
+    named->inherited = true;
+    if (probes_get_stream(&supervisor->probes, id, &stream) < 0 || !stream.root_pid)
+        return;
+    named->id = id;
+    party_find_caller(&named->party, named->root.parent_pid, stream.in.number);
+}
+
 static int open_stream(struct supervisor *supervisor, struct named_stream *named)
 {
     pid_t pid = named->root.pid;
+    struct process process;
+
+    if (is_inherited(supervisor, pid, &process)) {
+        inherit_stream(supervisor, named, process.stream);
+        return 0;
+    }
     AUTO(closep) int pidfd = pidfd_open(pid, 0);
     AUTO(closep) int in = pidfd < 0 ? -1 : pidfd_getfd(pidfd, STDIN_FILENO, 0);
     struct stat status;
@@ -204,6 +235,8 @@ int scope_enrol(struct supervisor *supervisor)
         bool may_stop = choose_first_plan(supervisor->rulebook.policy, &named->root) == PLAN_HOLD;
         int r = may_stop ? targets_adopt(supervisor, named->root.pid) : 0;
 
+        if (r == 0 && named->inherited)
+            continue;
         if (r == 0 && !enrol(supervisor, COMMAND_ENROL, named->root.pid, named->id, may_stop,
                              named->root.pid))
             r = -ESRCH;

@@ -12,9 +12,11 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/packet.h"
+#include "supervisor/detacher.h"
 #include "supervisor/pods.h"
 
-#define START_TIMEOUT_MS 30000
+#define START_WAIT_MS 500
+#define START_WAITS 60
 
 static int compare_ints(const void *a, const void *b)
 {
@@ -111,7 +113,21 @@ static int fork_engine(struct supervisor *supervisor)
     if (pid == 0)
         become_engine(supervisor, link_fd, lifeline_fd);
     engine->pid = pid;
+
+    struct identity identity = { 0 };
+    identity_read_stat(pid, &identity);
+    supervisor->probes.charter->engine_start_ticks = identity.start_ticks;
+    supervisor->probes.charter->engine_pid = pid;
     return 0;
+}
+
+static bool await_start(const struct engine_process *engine)
+{
+    struct pollfd lifeline = { .fd = engine->lifeline_fd, .events = POLLIN };
+
+    for (int i = 0; i < START_WAITS && poll(&lifeline, 1, START_WAIT_MS) <= 0; i++)
+        kill(engine->pid, SIGCONT); /* while we wait, nothing else watches over it */
+    return packet_await_byte(engine->lifeline_fd, 0);
 }
 
 int spawn_engine(struct supervisor *supervisor)
@@ -119,8 +135,11 @@ int spawn_engine(struct supervisor *supervisor)
     struct engine_process *engine = &supervisor->engine;
 
     engine->started_ns = monotonic_ns();
+    detacher_pause();
     int r = fork_engine(supervisor);
-    if (r == 0 && !packet_await_byte(engine->lifeline_fd, START_TIMEOUT_MS)) {
+    bool has_started = r == 0 && await_start(engine);
+    detacher_resume();
+    if (r == 0 && !has_started) {
         kill(engine->pid, SIGKILL);
         waitpid(engine->pid, NULL, 0);
         r = log_error(-ECHILD, "the engine did not start");

@@ -8,7 +8,9 @@
 #include "base/packet.h"
 #include "base/priority.h"
 #include "export/metrics.h"
+#include "supervisor/absence.h"
 #include "supervisor/access_files.h"
+#include "supervisor/anchor.h"
 #include "supervisor/control.h"
 #include "supervisor/detacher.h"
 #include "supervisor/effects.h"
@@ -16,13 +18,16 @@
 #include "supervisor/loop.h"
 #include "supervisor/outbox.h"
 #include "supervisor/pods.h"
+#include "supervisor/predecessors.h"
 #include "supervisor/reload.h"
 #include "supervisor/resolvers.h"
 #include "supervisor/scope.h"
 #include "supervisor/spawn.h"
 #include "supervisor/store.h"
+#include "supervisor/takeover.h"
 #include "supervisor/targets.h"
 #include "supervisor/waker.h"
+#include "supervisor/watchdog.h"
 
 /* Each gated process costs us seven descriptors or more. */
 static void raise_file_limit(void)
@@ -91,7 +96,13 @@ static int load(struct supervisor *supervisor)
         r = worker_new(workers[i]);
     if (r < 0)
         return log_errno(r, "cannot start a thread");
-    return probes_load(&supervisor->probes, &plan.scope, plan.cgroup_fds) < 0 ? -ENOTSUP : 0;
+    r = anchor_find(supervisor, plan.cgroup_fds, plan.scope.cgroup_count);
+    if (r == 0)
+        r = probes_load(&supervisor->probes, &plan.scope, plan.cgroup_fds,
+                        supervisor->anchor.build_fd);
+    if (r == 0)
+        r = takeover_begin(supervisor);
+    return r < 0 ? -ENOTSUP : 0;
 }
 
 static int start(struct supervisor *supervisor)
@@ -127,6 +138,8 @@ static int start(struct supervisor *supervisor)
         r = scope_enrol(supervisor);
     if (r == 0)
         r = effects_begin(supervisor);
+    if (r == 0)
+        r = takeover_finish(supervisor);
     if (r == 0 && options->command)
         r = child_release(&supervisor->child);
     return r;
@@ -144,10 +157,13 @@ static void stop(struct supervisor *supervisor)
     set_ready(supervisor, false);
     control_close(supervisor);
     child_free(&supervisor->child);
-    probes_disarm(&supervisor->probes);
-    targets_free(supervisor);
-    outbox_free(supervisor);
+    takeover_leave(supervisor);
+    targets_let_go(supervisor);
     loop_stop_engine(supervisor);
+    if (supervisor->anchor.stays)
+        loop_send_last_replies(supervisor);
+    outbox_free(supervisor);
+    predecessors_free(supervisor);
     targets_free(supervisor);
     waker_stop(supervisor);
     resolvers_free(supervisor);
@@ -155,6 +171,8 @@ static void stop(struct supervisor *supervisor)
     store_free(supervisor);
     worker_free(supervisor->attacher);
     worker_free(supervisor->scribe);
+    absence_begin(supervisor);
+    anchor_free(supervisor);
     detacher_finish();
     effects_free(supervisor);
     probes_free(&supervisor->probes);
@@ -181,6 +199,7 @@ int supervisor_run(const struct supervisor_options *options)
         .probes = { .on_notice = loop_on_notice, .context = &supervisor },
         .engine = { .link_fd = -1, .lifeline_fd = -1 },
         .control = { .directory_fd = -1, .listen_fd = -1, .client_fd = -1 },
+        .anchor = { .root_fd = -1, .gate_fd = -1, .build_fd = -1 },
         .waker_fd = -1,
         .metrics_fd = -1,
         .answer_fds = { -1, -1 },
@@ -193,7 +212,9 @@ int supervisor_run(const struct supervisor_options *options)
     int r = start(&supervisor);
     if (r == 0) {
         reload_announce(&supervisor);
+        absence_end(&supervisor);
         set_ready(&supervisor, true);
+        watchdog_say_ready(&supervisor);
         if (options->on_ready)
             options->on_ready();
         priority_prefer_latency();

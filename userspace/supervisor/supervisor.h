@@ -19,6 +19,7 @@ struct supervisor_options {
     int log_fd;
     bool log_is_kept;       /* `log_fd` is the socket of a log_keeper */
     const char *state_path; /* or NULL */
+    const char *bpffs;      /* or NULL */
     const char *listen;     /* ADDR:PORT, or NULL */
     struct access_paths access;
     enum metrics_names metrics_names;

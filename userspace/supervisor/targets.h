@@ -3,8 +3,16 @@
 
 #include "supervisor/context.h"
 
-/* From now on the kernel continues this process if we die. */
+/* From now on the kernel continues this process if we die, unless it is closed. */
 int targets_adopt(struct supervisor *supervisor, pid_t pid);
+
+/* Call when that may have changed. */
+void targets_review(struct supervisor *supervisor, pid_t pid);
+void targets_review_all(struct supervisor *supervisor);
+
+/* Pins the uprobes that are in place; and takes over those that were pinned under `name`. */
+int targets_pin(struct supervisor *supervisor);
+int targets_restore(struct supervisor *supervisor, pid_t pid, uint64_t image, const char *name);
 
 /* Borrowed. Negative if the process is not a target. */
 int targets_pidfd(struct supervisor *supervisor, pid_t pid);
@@ -24,5 +32,6 @@ void targets_flush(struct supervisor *supervisor);
 /* Continues parked processes that nobody else will, and forgets dead ones. */
 void targets_sweep(struct supervisor *supervisor);
 
-/* Continues every target and lets go of it. Disarm the probes first. */
+/* Both continue every target that is not closed. Tell the probes first that we are leaving. */
+void targets_let_go(struct supervisor *supervisor);
 void targets_free(struct supervisor *supervisor);
