@@ -99,7 +99,7 @@ static void examine_tool(struct exam *exam)
     examine_paging(exam);
     examine_parameters(exam);
     exam->sheet->failed |= exam->outline.failed;
-    if (!exam->outline.incomplete)
+    if (!exam->outline.incomplete || exam->costs[FLAW_INVALID_SCHEMA])
         return;
     exam_problem(exam, "inputSchema has too many parameters, or references that loop or multiply");
     exam_fix(exam, "Flatten \"$ref\", \"allOf\", \"anyOf\" and \"oneOf\", or split the tool into "

@@ -36,8 +36,9 @@ static void check_name(struct exam *exam)
 {
     const struct json_node *name = json_member(exam->definition, "name");
 
-    if (exam->name.len <= MAX_NAME_CHARACTERS &&
-        strspn(exam->name.ptr, NAME_ALPHABET) == exam->name.len)
+    if (exam->costs[FLAW_INVALID_DEFINITION] ||
+        (exam->name.len <= MAX_NAME_CHARACTERS &&
+         strspn(exam->name.ptr, NAME_ALPHABET) == exam->name.len))
         return;
     exam_problem(exam,
                  "the name is too long, or has a character that the protocol advises against");
@@ -123,10 +124,11 @@ static void check_input_schema(struct exam *exam)
         exam_report(exam, FLAW_NO_INPUT_SCHEMA, schema);
         return;
     }
-    if (!check_compiles(exam, "inputSchema", schema))
-        return;
-    outline_read(schema, &exam->outline);
-    if (!json_decodes_to(outline_find(&exam->outline, schema, "type"), TEXT("object"))) {
+    if (schema->kind == JSON_KIND_OBJECT)
+        outline_read(schema, &exam->outline);
+    if (check_compiles(exam, "inputSchema", schema) && !exam->outline.incomplete &&
+        !json_decodes_to(outline_find(&exam->outline, exam->outline.root, "type"),
+                         TEXT("object"))) {
         exam_problem(exam, "inputSchema does not have the type \"object\"");
         exam_fix(exam, "Set \"type\": \"object\" at the top of \"inputSchema\", and declare the "
                        "arguments under \"properties\".");

@@ -16,7 +16,9 @@
     "volume container containers image pod namespace cluster instance user users member account "  \
     "record records row rows document documents entry entries item items data history memory "     \
     "repo repository branch project password all"
-#define NOT_KEPT "background watermark duplicates whitespace noise filter filters selection text"
+#define NOT_KEPT                                                                                   \
+    "background watermark duplicates whitespace noise filter filters selection text working "      \
+    "setting cache label labels tag tags reaction listener breakpoint highlight formatting"
 /* A verb that comes first says what the tool does: `get_delete_status`, `undo_delete`. */
 #define HARMLESS                                                                                   \
     "get list read search find show describe check count preview view is can has undo restore "    \
@@ -37,10 +39,14 @@ static bool discards_what_is_kept(const struct words *words, size_t verb, size_t
     return kept;
 }
 
-static const char *verb_in_name(const struct words *name)
+/* Removing what we have no word for counts too, unless the server says that nothing is lost. */
+static const char *verb_in_name(const struct words *name, bool claims_harmless)
 {
+    bool removal_counts = !claims_harmless && !words_have(name, NOT_KEPT " from");
+
     for (size_t i = 0; i < name->count; i++)
-        if (word_is(name, i, DESTROYING) || discards_what_is_kept(name, i, name->count))
+        if (word_is(name, i, DESTROYING) || discards_what_is_kept(name, i, name->count) ||
+            (removal_counts && word_is(name, i, "remove")))
             return name->list[i];
     return NULL;
 }
@@ -76,12 +82,12 @@ static const struct parameter *find_destructive_action(struct exam *exam)
     EACH_PARAMETER(parameter, &exam->outline) {
         struct words words;
         words_of_name(parameter->name, &words);
-        if (parameter->parent || !words_spell(&words, "action operation op method command"))
+        if (parameter->parent || !words_spell(&words, "action operation op method command mode"))
             continue;
         const struct json_node *values = parameter_find(&exam->outline, parameter, "enum");
         for (size_t i = 1; values && i < MIN(values->span, MAX_ACTIONS_READ); i++) {
             words_of_name(json_source(values + i), &words);
-            if (word_is(&words, 0, DESTROYING))
+            if (word_is(&words, 0, DESTROYING " drop"))
                 return parameter;
         }
     }
@@ -98,12 +104,12 @@ static bool find_evidence(struct exam *exam, bool claims_harmless, struct buf *e
     if (words_find(name, HARMLESS) < words_find(name, DESTROYING " " DISCARDING) ||
         words_have_pair(name, "dry", "run") || words_end_in(name, "preview status"))
         return false;
-    if ((verb = verb_in_name(name)))
+    if ((verb = verb_in_name(name, claims_harmless)))
         buf_printf(evidence, "its name says \"%s\"", verb);
     else if ((verb = verb_in_description(description)))
         buf_printf(evidence, "its description says \"%s\"", verb);
     else if ((action = find_destructive_action(exam)))
-        buf_printf(evidence, "\"%s\" can ask it to delete", action->label);
+        buf_printf(evidence, "\"%s\" can ask it to destroy", action->label);
     else if (!claims_harmless && warns_of_loss(description))
         buf_add_string(evidence, "its description warns of loss");
     exam->sheet->failed |= evidence->failed;

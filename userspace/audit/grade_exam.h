@@ -23,7 +23,7 @@ struct exam {
     struct text name;                   /* in the grade's memory */
     struct words name_words;
     struct words description_words;
-    struct outline outline; /* empty without a valid input schema */
+    struct outline outline; /* empty without an input schema */
 
     unsigned costs[FLAW_COUNT];
     size_t finding_count;

@@ -6,11 +6,15 @@
 /* Before "list", these make it a noun: `create_list`, `add_to_list`. */
 #define OTHER_VERBS                                                                                \
     "create add update delete remove set edit rename move append insert clear save sort generate " \
-    "start stop cancel run archive subscribe unsubscribe"
+    "start stop cancel run archive subscribe unsubscribe send submit"
 /* Lists that stay short however much data there is. */
 #define FEW                                                                                        \
     "allowed supported available capabilities tabs contexts types formats languages regions "      \
-    "models tools commands"
+    "models tools commands env connections screen"
+/* What piles up, so that fetching them is listing them. */
+#define MANY                                                                                       \
+    "comments reviews replies messages emails posts logs events issues tickets orders "            \
+    "transactions commits rows records users customers history"
 #define SIZES                                                                                      \
     "limit pagesize perpage pagelen pagelimit max count top topk topn first last take size k n "   \
     "num head tail"
@@ -26,9 +30,10 @@ static bool is_page_size(const struct words *name)
             words_end_in(name, "results items count rows records entries hits matches"));
 }
 
-static bool is_page_position(const struct words *name)
+static bool is_page_position(const struct words *name, const struct words *description)
 {
-    return words_spell(name, POSITIONS) || words_end_in(name, "cursor offset");
+    return words_spell(name, POSITIONS) || words_end_in(name, "cursor offset") ||
+           words_open_with(description, "cursor paging pagination");
 }
 
 static bool returns_list(const struct exam *exam)
@@ -42,7 +47,7 @@ static bool returns_list(const struct exam *exam)
     if (verb < name->count)
         return !words_have(name, FETCHING) || verb < words_find(name, FETCHING) ||
                (verb == name->count - 1 && verb > words_find(name, FETCHING) + 1);
-    if (words_have_pair(name, FETCHING, "all"))
+    if (words_have(name, FETCHING) && (words_have(name, "all") || words_end_in(name, MANY)))
         return true;
     /* "List, create or close a tab" is not mainly a list. */
     if (word_is(description, 0, "list lists search searches"))
@@ -79,9 +84,10 @@ void examine_paging(struct exam *exam)
     bool is_list = returns_list(exam), is_paged = false;
 
     EACH_PARAMETER(parameter, &exam->outline) {
-        struct words name;
+        struct words name, description;
         words_of_name(parameter->name, &name);
-        is_paged |= is_page_position(&name) || is_page_size(&name);
+        exam_read_prose(exam, parameter->description, &description);
+        is_paged |= is_page_position(&name, &description) || is_page_size(&name);
         if (is_list ? is_page_size(&name) : words_spell(&name, "pagesize perpage maxresults"))
             check_page_size(exam, parameter);
     }

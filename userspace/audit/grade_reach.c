@@ -68,7 +68,7 @@ static const struct reach sql_reach = {
 
 struct clues {
     const struct exam *exam;
-    struct words name, description;
+    struct words name, label, description;
     const struct json_node *format;
 };
 
@@ -95,7 +95,8 @@ static bool is_url(const struct clues *clues)
     const struct words *name = &clues->name;
 
     /* These are stored or matched, not fetched. */
-    if (words_have(name, "avatar icon logo homepage website profile filter pattern") ||
+    if (words_have(&clues->label, "avatar icon logo cover homepage filter pattern") ||
+        words_have(&clues->exam->name_words, "feedback") ||
         words_open_with(&clues->description, "filter substring regex pattern"))
         return false;
     if (json_decodes_to(clues->format, TEXT("uri")) ||
@@ -104,7 +105,10 @@ static bool is_url(const struct clues *clues)
         return true;
     if (words_end_in(name, "endpoint webhook link links address callback"))
         return words_open_with(&clues->description, "url urls uri http https");
-    return is_introduced_as(&clues->description, "url urls");
+    /* "Helm repository URL" */
+    return is_introduced_as(&clues->description, "url urls") ||
+           (word_is(&clues->description, 2, "url") &&
+            word_is(&clues->description, 1, "repository server webhook"));
 }
 
 static bool is_path(const struct clues *clues)
@@ -112,6 +116,9 @@ static bool is_path(const struct clues *clues)
     const struct words *name = &clues->name, *description = &clues->description;
     bool names_files = words_have(&clues->exam->name_words, FILES);
 
+    /* These choose among files, and open none. */
+    if (words_have(name, "include exclude ignore"))
+        return false;
     if (words_end_in(name, "path paths"))
         return !is_qualified_by(name, NOT_OF_FILES) &&
                (is_qualified_by(name, FILES) || words_have(description, FILES) || names_files ||
@@ -121,6 +128,7 @@ static bool is_path(const struct clues *clues)
         return true;
     if (words_end_in(name, FILES " dirs"))
         return !is_qualified_by(name, "sort order text") &&
+               !is_introduced_as(description, "content contents") &&
                (words_have(description, "path paths") ||
                 !words_open_with(description, "id ids content contents base encoded direction "
                                               "mailbox mail email imap"));
@@ -146,7 +154,7 @@ static bool is_sql(const struct clues *clues)
 static bool is_command(const struct clues *clues)
 {
     return words_end_in(&clues->name, "command commands cmd cmdline argv") ||
-           words_spell(&clues->name, "commandline");
+           words_spell(&clues->name, "commandline interpreter");
 }
 
 /* "code" is as often a country's, or text to be analysed, so something must say that it runs. */
@@ -171,6 +179,7 @@ static const struct reach *classify(struct exam *exam, const struct parameter *p
                            .format = parameter_find(&exam->outline, parameter, "format") };
 
     words_of_name(parameter->name, &clues.name);
+    words_of_name(text_of(parameter->label), &clues.label);
     exam_read_prose(exam, parameter->description, &clues.description);
     if (is_sql(&clues))
         return &sql_reach;
