@@ -114,6 +114,18 @@ static __always_inline void take_advice(struct connection *connection)
         connection->captured = write_from;
 }
 
+/* In two steps, since Linux 6.1 takes no map value from a ring. */
+static __always_inline void remember_opening(const struct connection *connection,
+                                             const struct opening *opening)
+{
+    static const struct opening blank;
+
+    bpf_map_update_elem(&openings, &connection->id, &blank, BPF_NOEXIST);
+    struct opening *kept = bpf_map_lookup_elem(&openings, &connection->id);
+    if (kept)
+        bpf_probe_read_kernel(kept, sizeof(*kept), opening);
+}
+
 /* Tells the engine whose connection this is, unless it knows. */
 static __noinline void announce(struct connection *connection, const struct process *process)
 {
@@ -145,7 +157,7 @@ static __noinline void announce(struct connection *connection, const struct proc
     if (is_file(inode, &connection->socket))
         describe_socket(inode, opening);
     if (settings.may_hold)
-        bpf_map_update_elem(&openings, &connection->id, opening, BPF_ANY);
+        remember_opening(connection, opening);
     bpf_ringbuf_submit(event, BPF_RB_NO_WAKEUP);
     connection->era = era;
 }

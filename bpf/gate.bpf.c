@@ -323,6 +323,12 @@ static long leave_domain(UNUSED void *map, UNUSED __u32 *pid, struct process *pr
     return 0;
 }
 
+/* Inlined, its call would be merged with one on another map, which the verifier refuses. */
+static __noinline bool leave_domains(void)
+{
+    return bpf_for_each_map_elem(&processes, leave_domain, NULL, 0) >= 0;
+}
+
 /* Never attached: the supervisor runs it, in its own context. 0 is failure. */
 SEC("raw_tp")
 int command(__u64 *arguments)
@@ -365,8 +371,7 @@ int command(__u64 *arguments)
     case COMMAND_HOST:
         return give_host(a, b);
     case COMMAND_RELEASE:
-        bpf_for_each_map_elem(&processes, leave_domain, NULL, 0);
-        return true;
+        return leave_domains();
     default:
         return false;
     }
