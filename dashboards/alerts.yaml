@@ -119,6 +119,15 @@ groups:
           summary: "{{ $labels.instance }} is dropping what it should send to the collector."
           runbook: docs/runbook.md#callgateexportlosses
 
+      - alert: CallgateSpoolWaiting
+        # Every refusal passes through the spool, so a busy agent's is seldom empty.
+        expr: callgate_spooled > 0 and resets(callgate_spooled[5m]) == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has {{ $labels.signal }} on disk that the collector has not taken."
+          runbook: docs/runbook.md#callgatespoolwaiting
+
   - name: callgate-policy
     rules:
       - alert: CallgatePolicyNotLoaded

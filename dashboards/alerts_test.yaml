@@ -261,6 +261,22 @@ tests:
               summary: n1 is dropping what it should send to the collector.
               runbook: docs/runbook.md#callgateexportlosses
 
+  - name: a spool that drains, or keeps moving, is doing its job
+    interval: 1m
+    input_series:
+      - {series: 'callgate_spooled{instance="n1", signal="traces"}', values: 4x16}
+      - {series: 'callgate_spooled{instance="n1", signal="logs"}', values: 9x5 0x11}
+      - {series: 'callgate_spooled{instance="n2", signal="traces"}', values: 3x3 2x3 5 4x3 1x3}
+    alert_rule_test:
+      - {eval_time: 5m, alertname: CallgateSpoolWaiting, exp_alerts: []}
+      - eval_time: 15m
+        alertname: CallgateSpoolWaiting
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: n1, signal: traces}
+            exp_annotations:
+              summary: n1 has traces on disk that the collector has not taken.
+              runbook: docs/runbook.md#callgatespoolwaiting
+
   - name: a typo that is soon mended is borne
     interval: 1m
     input_series:

@@ -16,7 +16,7 @@ import pytest
 import yaml
 
 from calls import MARK_TOOL, good, invented_argument, unknown_tool, wrong_type
-from collector import Collector, attributes
+from collector import Collector, Reply, attributes
 from effects_rig import INJECTABLE, TOUCH, TRUE, do, job
 from host import CALLGATE, PATIENCE_S, ROOT, SERVERS
 from kube_rig import ApiServer, Pod
@@ -140,7 +140,10 @@ def run():
                 trial.call(good(), wrong_type())
             metrics.await_sum(calls * 2 - 1, "calls_total", server="trial", outcome="would_refuse")
             prometheus.await_scrape()
+        await_slowly(lambda: len(collector.spans()) >= len(rig.decisions()), "the spans")
+        collector.usual_reply = Reply(503)
         misbehave(rig, shop)
+        await_slowly(lambda: metrics.sum("spooled"), "refusals to be spooled")
 
         policy.write_text("version: 0")
         api.down = True
@@ -157,7 +160,6 @@ def run():
         down = 'ALERTS{alertname="CallgateDown"}'
         await_slowly(lambda: prometheus.query(down), "the rules to be evaluated")
         prometheus.stop_the_clock()
-        await_slowly(lambda: len(collector.spans()) >= len(rig.decisions()), "the spans")
         yield Run(metrics, prometheus, collector)
 
 

@@ -202,17 +202,19 @@ static void test_a_hold_on_a_bound_is_within_it(UNUSED void **state)
 static void test_each_gap_is_one_loss(UNUSED void **state)
 {
     static const char *const kinds[] = { "read.lost", "hold.expired", "uncovered.tls",
-                                         "span.lost", "record.lost",  "unheard.of" };
+                                         "span.lost", "record.lost",  "unheard.of",
+                                         "log.lost",  "metric.lost" };
     AUTO(freep) struct metrics *metrics = calloc(1, metrics_size());
 
     for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
         metrics_count_event(metrics, &(struct event_report){ "gap", kinds[i], .count = 1U << i });
-    assert_int_equal(sum_of(metrics, "callgate_gaps_total", NULL, NULL), 63);
-    assert_int_equal(sum_of(metrics, "callgate_losses_total", NULL, NULL), 63);
-    assert_int_equal(sum_of(metrics, "callgate_losses_total", "stage", "export"), 8);
+    assert_int_equal(sum_of(metrics, "callgate_gaps_total", NULL, NULL), 255);
+    assert_int_equal(sum_of(metrics, "callgate_losses_total", NULL, NULL), 255);
+    assert_int_equal(sum_of(metrics, "callgate_losses_total", "stage", "export"), 8 + 64 + 128);
     assert_int_equal(sum_of(metrics, "callgate_losses_total", "stage", "other"), 32);
     assert_int_equal(sum_of(metrics, "callgate_unjudged_total", NULL, NULL), 3);
-    assert_int_equal(tally_of(metrics, "callgate_gaps_total", "kind", "span.lost").series, 1);
+    assert_int_equal(tally_of(metrics, "callgate_gaps_total", NULL, NULL).series,
+                     ARRAY_SIZE(kinds));
 }
 
 static void test_the_watch_of_pods_fails_until_it_is_back(UNUSED void **state)

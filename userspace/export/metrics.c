@@ -124,13 +124,17 @@ void metrics_count_effect(struct metrics *metrics, const struct effect_report *r
            2 * (report->rule ? VERDICT_DENY : VERDICT_ALLOW) + report->enforced, 1);
 }
 
-/* Two kinds have counters of their own, and a series that is shown twice spoils a scrape. */
+/* Some kinds have counters of their own, and a series that is shown twice spoils a scrape. */
 static void count_gap(struct metrics *metrics, const char *kind, uint64_t count)
 {
     if (strcmp(kind, "record.lost") == 0)
         metrics_count_lost_records(metrics, count);
     else if (strcmp(kind, "span.lost") == 0)
         metrics_count_lost_spans(metrics, count);
+    else if (strcmp(kind, "log.lost") == 0)
+        metrics_count_lost_logs(metrics, count);
+    else if (strcmp(kind, "metric.lost") == 0)
+        metrics_count_lost_points(metrics, count);
     else
         add_to(row_of_kind(&metrics->gaps, kind, NULL), 0, count);
 }
