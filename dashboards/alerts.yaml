@@ -89,6 +89,16 @@ groups:
           summary: "On {{ $labels.instance }}, calls ran without a verdict ({{ $labels.kind }})."
           runbook: docs/runbook.md#callgatecallsunjudged
 
+      - alert: CallgateFailedClosed
+        expr: |
+          increase(callgate_gaps_total{kind=~"hold.abandoned|hold.killed"}[15m]) > 0
+          or callgate_gaps_total{kind=~"hold.abandoned|hold.killed"} > 0
+            unless last_over_time(callgate_gaps_total{kind=~"hold[.].+"}[1d] offset 15m)
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} stopped calls that it could not judge ({{ $labels.kind }})."
+          runbook: docs/runbook.md#callgatefailedclosed
+
       - alert: CallgateGatedLate
         expr: increase(callgate_unjudged_total{kind="stream.before_first_answer"}[15m]) > 0
         for: 30m

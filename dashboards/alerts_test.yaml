@@ -194,6 +194,29 @@ tests:
       - {eval_time: 20m, alertname: CallgateCallsUnjudged, exp_alerts: []}
       - {eval_time: 65m, alertname: CallgateCallsUnjudged, exp_alerts: []}
 
+  - name: calls stopped before the first scrape, and a server killed later
+    interval: 1m
+    input_series:
+      - {series: 'callgate_gaps_total{instance="n1", kind="hold.abandoned"}', values: 2x18}
+      - {series: 'callgate_gaps_total{instance="n1", kind="hold.killed"}', values: 0x16 1 1}
+      - {series: 'callgate_gaps_total{instance="n1", kind="hold.expired"}', values: 0+1x18}
+    alert_rule_test:
+      - eval_time: 0m
+        alertname: CallgateFailedClosed
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: n1, kind: hold.abandoned}
+            exp_annotations:
+              summary: n1 stopped calls that it could not judge (hold.abandoned).
+              runbook: docs/runbook.md#callgatefailedclosed
+      - {eval_time: 16m, alertname: CallgateFailedClosed, exp_alerts: []}
+      - eval_time: 18m
+        alertname: CallgateFailedClosed
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: n1, kind: hold.killed}
+            exp_annotations:
+              summary: n1 stopped calls that it could not judge (hold.killed).
+              runbook: docs/runbook.md#callgatefailedclosed
+
   - name: the calls that follow an agent's start are expected
     interval: 1m
     input_series:

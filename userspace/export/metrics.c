@@ -267,6 +267,8 @@ void metrics_note_start(struct metrics *metrics)
         metrics->start_unix_s = unix_ns() / NS_PER_S;
     for (size_t i = 0; i < ARRAY_SIZE(awaited); i++)
         row_of_kind(&metrics->events, awaited[i][0], awaited[i][1]);
+    count_gap(metrics, "hold.abandoned", 0);
+    count_gap(metrics, "hold.killed", 0);
 }
 
 void metrics_note_heartbeat(struct metrics *metrics, uint64_t now_ns)
