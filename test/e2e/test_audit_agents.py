@@ -130,6 +130,12 @@ def test_the_token_is_not_printed_even_if_it_comes_back(agent, token, form):
     assert "Bearer ***" in done.stdout and TOKEN not in done.stdout + done.stderr
 
 
+def test_secrets_in_a_url_are_not_printed(agent):
+    url = agent(lambda _: (500, {}, b"")).url
+    done = audit("--url", url.replace("//", "//me:secret@") + "/mcp?key=secret", env={})
+    assert done.returncode == 2 and f"{url}/mcp: " in done.stderr and "secret" not in done.stderr
+
+
 def test_a_bad_token_file_is_not_quoted(agent, tmp_path):
     mock = agent(node("a"))
     (tmp_path / "token").write_text(f"Bearer {TOKEN}")

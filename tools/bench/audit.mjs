@@ -90,7 +90,7 @@ async function measureAudit() {
   } finally {
     for (const agent of agents) agent.close();
   }
-  for (const format of ["text", "json", "sarif", "html"])
+  for (const format of ["text", "html"])
     await measure(`files, ${format}`, () => audit(format, "--inventory", inventories));
 }
 

@@ -125,8 +125,8 @@ const serversView = ({ open, admits }) =>
         title: "Server",
         key: (s) => s.name,
         cell: (s) => [
-          button(".link", () => open(s), s.name),
-          s.workload !== s.name && el("div.muted.small", s.workload),
+          button(".link.clamped", () => open(s), s.name),
+          s.workload !== s.name && el("div.muted.small.clamped", s.workload),
         ],
         classes: ".name",
       },
