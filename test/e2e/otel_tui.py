@@ -12,9 +12,9 @@ from contextlib import ExitStack, suppress
 
 import pytest
 
-from calls import assortment
+from calls import assortment, good
 from collector import export_environment
-from export_rig import lost
+from export_rig import ONLY_SPANS, lost
 from host import CALLGATE, wait_for
 from rig import NATIVE
 
@@ -109,3 +109,21 @@ def test_wrong_token_is_a_counted_loss(rig, viewer, protocol):
     server.verify()
     assert lost(rig, "span.lost") == len(rig.decisions())
     assert all(re.search("401|UNAUTHENTICATED", gap["reason"]) for gap in rig.events("gap"))
+
+
+def check_with(rig, variables, calls):
+    lines = b"".join(call.line for call in calls).decode()
+    return rig.complete([CALLGATE, "check", *rig.known_tools()], input=lines, env=variables)
+
+
+@pytest.mark.parametrize("protocol", ["grpc", "http/protobuf", "http/json"])
+def test_full_batches_are_accepted(rig, viewer, protocol):
+    done = check_with(rig, viewer.environment(protocol, TOKEN), [good() for _ in range(1100)])
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+@pytest.mark.parametrize("protocol, port", [("grpc", "http"), ("http/protobuf", "grpc")])
+def test_other_protocols_port_is_explained(rig, viewer, protocol, port):
+    variables = viewer.environment(port, TOKEN) | ONLY_SPANS
+    variables |= {"OTEL_EXPORTER_OTLP_PROTOCOL": protocol, "OTEL_BSP_EXPORT_TIMEOUT": "200"}
+    assert "4317" in check_with(rig, variables, [good()]).stderr

@@ -11,7 +11,7 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
 
 from calls import Call, assortment, encode, good, wrong_type
 from collector import DISCONNECT, HANG, Collector, Reply, attributes
-from export_rig import AN_HOUR_MS, ONLY_SPANS, PARENT_ID, TRACE_ID, TRACEPARENT, Check, lost
+from export_rig import AN_HOUR_MS, ONLY_SPANS, PARENT_ID, TRACE_ID, TRACEPARENT, Check, bodies, lost
 from host import wait_for
 from rig import NATIVE
 
@@ -123,7 +123,8 @@ def test_values_appear_nowhere(check, collector):
 def test_odd_messages_still_decode(check):
     surrogate = good(id='"\u00e9\0\ud800"')
     ping = encode({"jsonrpc": "2.0", "id": "", "method": "ping"})
-    spans = check.export(surrogate, ping, b"{\xff\n")
+    spans = check.export(surrogate, ping, b"{\xff\n", OTEL_LOGS_EXPORTER="otlp")
+    assert [log["id"] for log in bodies(check.collector.logs())[:2]] == [surrogate.id, ""]
 
     first, second, third = (attributes(span.attributes) for span in spans)
     assert first["jsonrpc.request.id"] == '"\u00e9\0\ufffd\ufffd\ufffd"'
@@ -278,10 +279,9 @@ def test_retries_end_with_the_export_timeout(check, collector):
 
 
 def test_refusal_outlasts_the_export_timeout(check, collector):
-    collector.usual_reply = Reply(503)
-    check.start(good(), wrong_type(), OTEL_BSP_EXPORT_TIMEOUT="50")
-    wait_for(check.gaps, "a gap record")
-    collector.usual_reply = Reply()
+    collector.replies.append(Reply(503, {"Retry-After": "1"}))
+    one_batch = {"OTEL_BSP_MAX_EXPORT_BATCH_SIZE": "2", "OTEL_BSP_SCHEDULE_DELAY": AN_HOUR_MS}
+    check.start(good(), wrong_type(), OTEL_BSP_EXPORT_TIMEOUT="1000", **one_batch)
     (span,) = wait_for(collector.spans, "the refusal")
     check.finish()
     assert span.status.code == Status.STATUS_CODE_ERROR and check.dropped() == 1

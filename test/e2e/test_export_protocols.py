@@ -1,6 +1,8 @@
 """Each signal in each of OTLP's protocols."""
 
 import json
+import select
+import socket
 import ssl
 import time
 from itertools import takewhile
@@ -20,7 +22,7 @@ from calls import Call, assortment, good, wrong_type
 from collector import HANG, Collector, Reply, attributes
 from export_rig import AN_HOUR_MS, TRACEPARENT, Check, bodies, lost, self_signed
 from grpc_collector import GrpcCollector, failure
-from host import wait_for
+from host import PATIENCE_S, wait_for
 from rig import NATIVE
 
 PROTOCOLS = ["grpc", "http/protobuf", "http/json"]
@@ -196,6 +198,19 @@ class TestGrpc:
             check.finish()
             assert second.spans() and not check.gaps()
 
+    def test_proxy_is_asked_for_a_tunnel(self, check, collector):
+        with socket.create_server(("127.0.0.1", 0)) as proxy:
+            proxy.settimeout(PATIENCE_S)
+            check.start(good(), http_proxy=f"http://127.0.0.1:{proxy.getsockname()[1]}")
+            near = proxy.accept()[0]
+        with near, socket.create_connection(("127.0.0.1", collector.port)) as far:
+            assert near.recv(4096).startswith(b"CONNECT 127.0.0.1:%d " % collector.port)
+            near.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
+            while not collector.requests:
+                source = select.select([near, far], [], [], PATIENCE_S)[0][0]
+                (far if source is near else near).sendall(source.recv(1 << 16))
+        assert len(collector.spans()) == 1
+
     def test_reserved_header_stops_start_up(self, check):
         check.start(OTEL_EXPORTER_OTLP_HEADERS="grpc-encoding=zstd")
         assert check.finish() == 2 and "gRPC reserves" in check.stderr
@@ -207,6 +222,7 @@ def identities(tmp_path_factory):
     return self_signed(directory, "server"), self_signed(directory, "client")
 
 
+@pytest.mark.parametrize("protocol", ["grpc", "http/json"])
 class TestTls:
     @pytest.fixture
     def collector(self, identities, protocol):
@@ -225,7 +241,10 @@ class TestTls:
             yield it
 
     def test_both_sides_prove_themselves(self, check, collector):
-        check.export(good(), good(), OTEL_BSP_MAX_EXPORT_BATCH_SIZE="1", **self.variables)
+        """In requests that are larger than an HTTP/2 window."""
+        calls = [good(id=f"{n}{'i' * 1000}") for n in range(200)]
+        batches = {"OTEL_BSP_MAX_EXPORT_BATCH_SIZE": "100", "OTEL_BSP_SCHEDULE_DELAY": AN_HOUR_MS}
+        check.export(*calls, **batches, **self.variables)
         assert len(collector.requests) == 2
 
     def test_unknown_collector_gets_nothing(self, check, collector):

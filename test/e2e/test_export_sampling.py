@@ -4,6 +4,7 @@ import pytest
 
 from calls import good, wrong_type
 from collector import Collector
+from effects_rig import INJECTABLE, TOUCH, TRUE, do, effects_of, entry, job
 from export_rig import PARENT_ID, TRACE_ID, Check
 
 
@@ -49,3 +50,16 @@ def test_would_be_refusal_is_spared(tmp_path):
 def test_ratio_goes_by_the_end_of_the_trace_id(tmp_path):
     calls = [child(good, "01", f"{'f' * 18}{top:02x}{'0' * 12}") for top in range(256)]
     assert sample(tmp_path, calls, "traceidratio", "0.25") == [False] * 192 + [True] * 64
+
+
+@pytest.mark.gate
+def test_refused_effect_of_an_unsampled_call_is_spared(rig):
+    with Collector() as collector:
+        variables = collector.environment(OTEL_TRACES_SAMPLER="always_off")
+        server = rig.run(INJECTABLE, *rig.policy(entry(exec=[TRUE])), env=variables)
+        for call in job("start", [TRUE]), job("start", [TOUCH]):
+            do(server, call)
+            (effect,) = effects_of(rig, call)
+        server.finish()
+    (span,) = collector.spans()
+    assert (span.span_id.hex(), span.flags & 1) == (effect["span_id"], 1)

@@ -52,9 +52,8 @@ def spooled(state, name):
 
 def test_refusals_outlast_an_outage_and_allowed_spans_are_counted(rig, collector, start):
     collector.usual_reply = DOWN
-    server = start(OTEL_BSP_MAX_QUEUE_SIZE="8", OTEL_METRIC_EXPORT_INTERVAL="100")
-    del collector.requests[:]
     collector.reply_to["metrics"] = Reply()
+    server = start(OTEL_BSP_MAX_QUEUE_SIZE="8", OTEL_METRIC_EXPORT_INTERVAL="100")
     server.call(*(good() for _ in range(30)))
     refusals = refuse(rig, server, 30)
 
@@ -94,6 +93,16 @@ def test_refusals_survive_a_sigkill_while_the_collector_hangs(rig, collector, st
     (request,) = (request for request in collector.accepted() if request.spans)
     resource = attributes(request.message.resource_spans[0].resource.attributes)
     assert resource["service.name"] == "first"
+
+
+def test_next_engine_sends_what_the_last_one_spooled(rig, collector, start):
+    collector.usual_reply = HANG
+    server = start(**ONLY_SPANS)
+    refusals = refuse(rig, server, 1)
+    wait_for(lambda: collector.requests, "a request")
+    collector.usual_reply = Reply()
+    os.kill(rig.pid_of("callgate-engine"), signal.SIGKILL)
+    assert wait_for(lambda: span_ids(collector), "the span") == refusals
 
 
 def test_gates_share_a_directory_and_one_takes_what_all_have_left(rig, collector, state, start):

@@ -1,11 +1,10 @@
 #include "audit/agents.h"
 
-#include <curl/curl.h>
 #include <netdb.h>
 
 #include "audit/merge.h"
 #include "base/clock.h"
-#include "base/version.h"
+#include "base/transfer.h"
 
 #define CONNECT_TIMEOUT_MS 5000
 #define IDLE_WAIT_MS 100
@@ -13,14 +12,13 @@
 #define RETRY_AFTER_NS NS_PER_S
 #define SHORTEST_HIDDEN_TOKEN 8 /* a shorter one would occur by chance */
 
-DEFINE_AUTO(CURLU *, curl_url_cleanup)
-DEFINE_AUTO(char *, curl_free)
 DEFINE_AUTO(struct addrinfo *, freeaddrinfo)
 
 struct transfer {
     struct transfer *next;
     struct source *source;
-    struct buf url, body;
+    struct buf url;
+    struct transfer_body body;
     struct curl_slist *connect_to;
     CURL *curl;
     unsigned retries;
@@ -151,27 +149,17 @@ static void add_agent(struct fetcher *fetcher, const char *given)
 }
 
 /* Sees the bytes after decompression. */
-static size_t keep_body(char *bytes, UNUSED size_t one, size_t len, void *context)
-{
-    struct buf *body = context;
-
-    if (len > MERGE_MAX_BYTES - body->len)
-        return 0;
-    buf_add(body, bytes, len);
-    return body->failed ? 0 : len;
-}
-
 static bool configure(const struct fetcher *fetcher, struct transfer *transfer)
 {
     const struct agents_options *options = fetcher->options;
     long timeout_ms = (long)MAX(options->timeout_ns / NS_PER_MS, 1);
     CURL *curl = transfer->curl;
 
-    return !(curl_easy_setopt(curl, CURLOPT_URL, buf_string(&transfer->url)) ||
-             curl_easy_setopt(curl, CURLOPT_CONNECT_TO, transfer->connect_to) ||
-             curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https") ||
+    transfer->body.limit = MERGE_MAX_BYTES;
+    return transfer_prepare(curl, buf_string(&transfer->url)) &&
+           transfer_collect(curl, &transfer->body) &&
+           !(curl_easy_setopt(curl, CURLOPT_CONNECT_TO, transfer->connect_to) ||
              curl_easy_setopt(curl, CURLOPT_PROXY, "") ||
-             curl_easy_setopt(curl, CURLOPT_USERAGENT, "callgate/" CALLGATE_VERSION) ||
              curl_easy_setopt(curl, CURLOPT_HTTPHEADER, fetcher->headers) ||
              curl_easy_setopt(curl, CURLOPT_ACCEPT_ENCODING, "") ||
              (options->ca_file && (curl_easy_setopt(curl, CURLOPT_CAINFO, options->ca_file) ||
@@ -180,12 +168,8 @@ static bool configure(const struct fetcher *fetcher, struct transfer *transfer)
              curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT_MS, (long)CONNECT_TIMEOUT_MS) ||
              curl_easy_setopt(curl, CURLOPT_BUFFERSIZE, (long)(256 * KIB)) ||
              curl_easy_setopt(curl, CURLOPT_FORBID_REUSE, 1L) ||
-             curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L) ||
-             curl_easy_setopt(curl, CURLOPT_QUICK_EXIT, 1L) ||
              curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, transfer->error) ||
-             curl_easy_setopt(curl, CURLOPT_PRIVATE, transfer) ||
-             curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, keep_body) ||
-             curl_easy_setopt(curl, CURLOPT_WRITEDATA, &transfer->body));
+             curl_easy_setopt(curl, CURLOPT_PRIVATE, transfer));
 }
 
 static void begin(struct fetcher *fetcher, struct transfer *transfer)
@@ -207,7 +191,7 @@ static void release(struct fetcher *fetcher, struct transfer *transfer)
     curl_easy_cleanup(MOVE(transfer->curl));
     curl_slist_free_all(MOVE(transfer->connect_to));
     buf_free(&transfer->url);
-    buf_free(&transfer->body);
+    buf_free(&transfer->body.bytes);
 }
 
 /* Whatever answers may repeat the request, and reports are passed around. */
@@ -255,7 +239,7 @@ static void take_answer(struct fetcher *fetcher, struct transfer *transfer, CURL
     long status = 0;
 
     curl_easy_getinfo(transfer->curl, CURLINFO_RESPONSE_CODE, &status);
-    hide_token(transfer->body.ptr, transfer->body.len, token);
+    hide_token(transfer->body.bytes.ptr, transfer->body.bytes.len, token);
     hide_token(transfer->error, strlen(transfer->error), token);
     if (status == 503 && transfer->retries < RETRIES)
         try_later(fetcher, transfer);
@@ -272,7 +256,7 @@ static void take_answer(struct fetcher *fetcher, struct transfer *transfer, CURL
         fleet_note_problem(fleet, source, "%s",
                            transfer->error[0] ? transfer->error : curl_easy_strerror(code));
     else
-        merge_inventory(fleet, source, buf_text(&transfer->body));
+        merge_inventory(fleet, source, buf_text(&transfer->body.bytes));
 }
 
 static bool may_begin(const struct fetcher *fetcher, const struct transfer *transfer)

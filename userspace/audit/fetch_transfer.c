@@ -2,14 +2,11 @@
 
 #include <errno.h>
 
-#include "base/version.h"
+#include "base/transfer.h"
 
 #define MAX_REDIRECTS 5
 #define MAX_URL_BYTES (8 * KIB)
 #define MAX_LINE_BYTES (MAX_EVENT_ID_BYTES + sizeof("id: "))
-
-DEFINE_AUTO(char *, curl_free)
-DEFINE_AUTO(CURLU *, curl_url_cleanup)
 
 static int out_of_memory(struct site *site)
 {
@@ -243,11 +240,8 @@ static size_t take_head_line(char *bytes, UNUSED size_t one, size_t len, void *c
 static bool add_field(struct transfer *transfer, struct text field)
 {
     AUTO(freep) char *line = strndup(field.ptr, field.len);
-    struct curl_slist *longer = line ? curl_slist_append(transfer->fields, line) : NULL;
 
-    if (longer)
-        transfer->fields = longer;
-    return longer;
+    return line && transfer_add_header(&transfer->fields, line);
 }
 
 static bool set_fields(struct transfer *transfer, const struct buf *own)
@@ -275,13 +269,8 @@ static bool set_request(struct transfer *transfer, CURLU *url, const struct http
     if (ask->body.len && (curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE, (long)ask->body.len) ||
                           curl_easy_setopt(curl, CURLOPT_COPYPOSTFIELDS, ask->body.ptr)))
         return false;
-    return address && set_fields(transfer, ask->fields) &&
-           !(curl_easy_setopt(curl, CURLOPT_URL, address) ||
-             curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, ask->method) ||
-             curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https") ||
-             curl_easy_setopt(curl, CURLOPT_USERAGENT, "callgate/" CALLGATE_VERSION) ||
-             /* Otherwise a timeout waits for a name lookup that hangs. */
-             curl_easy_setopt(curl, CURLOPT_QUICK_EXIT, 1L) ||
+    return address && set_fields(transfer, ask->fields) && transfer_prepare(curl, address) &&
+           !(curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, ask->method) ||
              curl_easy_setopt(curl, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L) ||
              curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, transfer->curl_error) ||
              curl_easy_setopt(curl, CURLOPT_PRIVATE, transfer) ||

@@ -58,16 +58,18 @@ static void add_event_name(struct buf *out, const struct entry *entry)
 /* What a policy captures is for the node's own log. */
 static void add_body(struct buf *out, struct entry entry, uint64_t seq)
 {
+    AUTO(buf_free) struct buf line = { 0 };
     char node[NODE_NAME_SIZE];
-    size_t body = proto_open(out, LOG_BODY);
-    size_t line = proto_open(out, ANY_VALUE_STRING);
 
     node_name(node);
     entry.texts[ENTRY_CAPTURED] = TEXT("");
-    record_add(out, &entry, seq, node);
-    if (!out->failed)
-        buf_truncate(out, out->len - strlen("\n"));
-    proto_close(out, line);
+    record_add(&line, &entry, seq, node);
+    if (line.failed) {
+        out->failed = true;
+        return;
+    }
+    size_t body = proto_open(out, LOG_BODY);
+    proto_add_string(out, ANY_VALUE_STRING, (struct text){ line.ptr, line.len - strlen("\n") });
     proto_close(out, body);
 }
 

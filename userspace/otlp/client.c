@@ -10,6 +10,7 @@
 
 #define RESPONSE_MAX (4 * MIB)
 #define POLL_MS 100
+#define PORTS_HINT "is that the right port? gRPC usually has 4317, and HTTP 4318"
 
 struct otlp_client {
     const struct otlp_target *target;
@@ -155,8 +156,12 @@ static struct otlp_reply read_failure(CURLcode code)
         return otlp_reply_saying(OTLP_FAILED, "the collector's response is too large", TEXT(""));
     if (code == CURLE_ABORTED_BY_CALLBACK || code == CURLE_OPERATION_TIMEDOUT)
         return otlp_reply_saying(OTLP_RETRY, "the collector did not answer in time", TEXT(""));
+    /* What each port does with the other's protocol. */
+    bool may_be_wrong_port = code == CURLE_GOT_NOTHING || code == CURLE_UNSUPPORTED_PROTOCOL ||
+                             code == CURLE_HTTP2 || code == CURLE_RECV_ERROR;
     return otlp_reply_saying(is_passing_failure(code) ? OTLP_RETRY : OTLP_UNSENT,
-                             curl_easy_strerror(code), TEXT(""));
+                             curl_easy_strerror(code),
+                             may_be_wrong_port ? TEXT(PORTS_HINT) : TEXT(""));
 }
 
 /* Whatever stands in front of a collector may answer in HTML, which must not pass for protobuf. */

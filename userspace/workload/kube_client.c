@@ -1,14 +1,13 @@
 #include "workload/kube_client.h"
 
 #include <ctype.h>
-#include <curl/curl.h>
 #include <errno.h>
 #include <poll.h>
 #include <sys/socket.h>
 
 #include "base/file.h"
 #include "base/packet.h"
-#include "base/version.h"
+#include "base/transfer.h"
 #include "workload/pod_object.h"
 
 #define MAX_CREDENTIAL_BYTES MIB
@@ -125,11 +124,10 @@ static bool configure(struct kube_client *client, struct transfer *transfer, con
                                    CURL_BLOB_COPY };
     CURL *curl = transfer->curl;
 
-    return !(curl_easy_setopt(curl, CURLOPT_URL, url) ||
-             curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "https") ||
+    return transfer_prepare(curl, url) &&
+           !(curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "https") ||
              curl_easy_setopt(curl, CURLOPT_PROXY, "") ||
              curl_easy_setopt(curl, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1) ||
-             curl_easy_setopt(curl, CURLOPT_USERAGENT, "callgate/" CALLGATE_VERSION) ||
              curl_easy_setopt(curl, CURLOPT_CAINFO, NULL) ||
              curl_easy_setopt(curl, CURLOPT_CAPATH, NULL) ||
              curl_easy_setopt(curl, CURLOPT_CAINFO_BLOB, &authority) ||
@@ -140,7 +138,6 @@ static bool configure(struct kube_client *client, struct transfer *transfer, con
              curl_easy_setopt(curl, CURLOPT_TCP_KEEPALIVE, 1L) ||
              curl_easy_setopt(curl, CURLOPT_TCP_KEEPIDLE, KEEPALIVE_IDLE_S) ||
              curl_easy_setopt(curl, CURLOPT_TCP_KEEPINTVL, KEEPALIVE_INTERVAL_S) ||
-             curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L) ||
              curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, transfer->error) ||
              curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, on_header) ||
              curl_easy_setopt(curl, CURLOPT_HEADERDATA, transfer) ||
