@@ -125,7 +125,7 @@ static void find_drift(const struct search *search, const struct json_node *serv
 {
     const struct json_node *drift = member_array(server, "drift");
 
-    if (!member_flag(server, "drift_is_refused") || is_outdated(server))
+    if (!member_flag(server, "drift_is_refused"))
         return;
     JSON_EACH_ELEMENT(item, drift)
         report(search, (struct obstacle){ .tool = json_member(item, "tool"),
@@ -135,9 +135,14 @@ static void find_drift(const struct search *search, const struct json_node *serv
 
 static void find_unnamed(const struct search *search, const struct json_node *server)
 {
-    if (!member_flag(server, "named"))
+    if (member_flag(server, "named"))
+        return;
+    if (json_member(server, "workload"))
         report(search, (struct obstacle){ .advice = "add an entry that matches it, or take it out "
                                                     "of scope; `callgate learn` drafts one" });
+    else if (!is_outdated(server))
+        report(search, (struct obstacle){ .advice = "one without a workload ended before it could "
+                                                    "be identified; send the gate SIGHUP" });
 }
 
 static void find_counted(const struct search *search, const struct json_node *counts,

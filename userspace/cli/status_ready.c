@@ -65,15 +65,18 @@ static void listing_free(struct listing *listing)
 
 static void add_advice(struct listing *listing, const struct obstacle *obstacle)
 {
+    AUTO(buf_free) struct buf line = { 0 };
     struct text topic = obstacle->kind == OBSTACLE_DRIFT ? TEXT("") : obstacle->rule;
-    struct text key = topic.len ? topic : TEXT("-");
 
-    if (!obstacle->advice || table_get(&listing->advised, key))
+    if (!obstacle->advice)
         return;
-    table_put(&listing->advised, key, listing);
-    buf_add_string(&listing->advice, topic.len ? "For " : "To do");
-    buf_add_printable(&listing->advice, topic);
-    buf_printf(&listing->advice, ": %s.\n", obstacle->advice);
+    buf_add_string(&line, topic.len ? "For " : "To do");
+    buf_add_printable(&line, topic);
+    buf_printf(&line, ": %s.\n", obstacle->advice);
+    if (line.failed || table_get(&listing->advised, buf_text(&line)))
+        return;
+    table_put(&listing->advised, buf_text(&line), listing);
+    buf_add_text(&listing->advice, buf_text(&line));
 }
 
 static void add_source(struct grid *grid, const struct json_node *charge)

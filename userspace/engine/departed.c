@@ -12,7 +12,7 @@ struct departure {
     struct standing standing;
     uint64_t count;
     uint64_t ended_ns, ended_unix_ns;
-    bool reviewed_before;
+    bool reloaded_since;
 
     const struct policy_server *entry;
     struct identity process;
@@ -141,7 +141,7 @@ void departed_add(struct departed *departed, const struct roster_server *server)
         return;
     }
     departure->count++;
-    departure->reviewed_before = false;
+    departure->reloaded_since = false;
     departure->ended_ns = monotonic_ns();
     departure->ended_unix_ns = unix_ns();
     standing_merge(&departure->standing, server->standing);
@@ -166,7 +166,7 @@ struct standing *departed_describe(struct departure *departure, struct roster_se
         .proven = departure->proven,
         .ended = departure->count,
         .ended_unix_ns = departure->ended_unix_ns,
-        .reviewed_before = departure->reviewed_before,
+        .reloaded_since = departure->reviewed_before,
         .protocol_version = text_of(departure->protocol_version),
         .process = departure->identified ? &departure->process : NULL,
         .root = departure->root,
@@ -202,7 +202,8 @@ void departed_note_reload(struct departed *departed, const struct policy *policy
         departure->entry = choose(policy, departure->identified ? &departure->process : NULL,
                                   departure->root, &departure->placement)
                                .entry;
-        departure->reviewed_before = true;
+        departure->reloaded_since |= kind == RELOAD_OF_POLICY;
+        departure->standing.showing.drift_is_refused = false; /* it cannot be reviewed again */
         standing_note_reload(&departure->standing, kind);
         file_again(departed, departure);
     }

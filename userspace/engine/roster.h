@@ -23,7 +23,7 @@ struct roster_server {
     bool tls;
     uint64_t ended;         /* 0 if it runs; else how many of its workload this one stands for */
     uint64_t ended_unix_ns; /* when the last of them did */
-    bool reviewed_before;   /* it ended before the last reload, which may have mended it */
+    bool reloaded_since;    /* it ended before the policy was last read */
     const struct standing *standing;
 
     struct edition *edition; /* its tools, or NULL if no whole list was seen */

@@ -172,7 +172,7 @@ static void add_findings(struct buf *out, const struct roster_server *server)
     status_add_flag(out, "proven", server->proven);
     status_add_flag(out, "has_contracts", server->has_contracts);
     status_add_flag(out, "drift_is_refused", standing->showing.drift_is_refused);
-    status_add_flag(out, "reloaded_since", server->reviewed_before);
+    status_add_flag(out, "reloaded_since", server->reloaded_since);
     status_add_count(out, "unchecked", standing->unchecked);
     status_add_count(out, "holds", standing->holds);
     status_add_count(out, "held_ns", standing->held_ns);

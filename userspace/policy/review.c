@@ -19,6 +19,7 @@ struct standing {
 
 struct review {
     uint64_t number;
+    bool has_drift;
     uint64_t generation;
     struct tracked_pin *tracked; /* NULL if there was no room */
     struct table standings;      /* by name */
@@ -179,6 +180,7 @@ static void review_set(const struct reviewer *reviewer, const struct contract_se
             return;
         standing->hash = contract->hash;
         if (!is_accepted(reviewer, contract)) {
+            review->has_drift = true;
             standing->drift = describe_drift(reviewer, contract);
             report(reviewer, contract, "pin", "drift", standing->drift->reason);
         }
@@ -241,7 +243,7 @@ void definitions_each_drift(const struct session *session,
                             void (*visit)(void *context, struct text tool, const char *kind),
                             void *context)
 {
-    if (!session->review)
+    if (!session->review || !session->review->has_drift)
         return;
     TABLE_EACH(entry, &session->review->standings) {
         const struct drift *drift = ((const struct standing *)entry->value)->drift;
