@@ -11,6 +11,7 @@ import pytest
 from calls import MARK_TOOL, good, invented_argument, unknown_tool, wrong_type
 from host import CALLGATE, PATIENCE_S, wait_for
 from http_rig import C_GNUTLS, HttpServer
+from kube_rig import ApiServer, Pod
 from rig import NATIVE
 from status_rig import HOSTILE, Node, assert_inert, tool
 
@@ -48,6 +49,25 @@ def test_released_columns_and_members_keep_their_places(rig):
     gate = {"gate": node.process.pid, "format": 1, "losses": {}, "servers_omitted": 0}
     counts = {"tools": 1, "allowed": 1, "refused": 1, "would_refuse": 0, "not_covered": {}}
     assert gate.items() <= status.items() and counts.items() <= shown.items()
+
+
+def test_servers_in_pods(rig):
+    api, pod, state = ApiServer(rig), Pod(rig), rig.path("state")
+    api.put(pod)
+    api.agent("--state", state, "--selector", "app=files")
+    rig.server([NATIVE], cgroup=pod.cgroup).handshake()
+
+    def ask(*options):
+        return rig.complete([CALLGATE, "status", "--state", state, *options]).stdout
+
+    wait_for(lambda: ask().split()[-2:] == [pod.namespace, pod.name], "the pod's name")
+    inventory = json.loads(ask("--inventory"))
+    shown = {"node": inventory["node"], "pod_uid": pod.uid, **inventory["servers"][0]}
+    assert pod.facts.items() <= shown.items()
+
+    pod.labels["app"] = "other"
+    api.put(pod)
+    wait_for(lambda: "no MCP server" in ask(), "the pod to leave the selection")
 
 
 def test_from_audit_to_ready(rig):

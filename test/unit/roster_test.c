@@ -50,7 +50,8 @@ static void end_server(struct departed *departed, const struct policy *policy, u
 
     snprintf(name, sizeof(name), "/srv/%u", workload);
     snprintf(process.cmdline, sizeof(process.cmdline), "%s", cmdline);
-    const struct policy_server *entry = choose_entry(policy, &process, NULL);
+    const struct policy_server *entry =
+        choose(policy, &process, NULL, &(struct placement){ 0 }).entry;
     standing_note_decision(&standing, &(struct decision_report){ .decision = &decision });
     departed_add(departed, &(struct roster_server){
                                .source = { .server = policy_server_name(entry), .workload = name },

@@ -127,7 +127,9 @@ static void add_section(struct buf *out, const struct survey *survey, enum obsta
         { "LINE", .optional = true },
         { "WORKLOAD", .optional = true },
     };
-    AUTO(listing_free) struct listing listing = { .grid = { columns, ARRAY_SIZE(columns) } };
+    AUTO(listing_free)
+    struct listing listing = { .grid = { .columns = columns,
+                                         .column_count = ARRAY_SIZE(columns) } };
 
     obstacles_each(survey, kind, add_row, &listing);
     if (listing.grid.cell_count == 0)

@@ -166,7 +166,7 @@ struct standing *departed_describe(struct departure *departure, struct roster_se
         .proven = departure->proven,
         .ended = departure->count,
         .ended_unix_ns = departure->ended_unix_ns,
-        .reloaded_since = departure->reviewed_before,
+        .reloaded_since = departure->reloaded_since,
         .protocol_version = text_of(departure->protocol_version),
         .process = departure->identified ? &departure->process : NULL,
         .root = departure->root,

@@ -74,7 +74,7 @@ static void complete(struct engine *engine, struct roster_server *server, struct
 static bool describe_channel(struct engine *engine, struct channel *channel,
                              struct roster_server *ret)
 {
-    if (!channel->proven)
+    if (!channel->proven || channel->tenancy.choice.spared)
         return false;
     *ret = (struct roster_server){ .source = channel_source(channel),
                                    .entry = channel->entry,
@@ -98,7 +98,8 @@ static bool describe_listener(struct engine *engine, struct listener *listener,
 {
     const struct visit *lender = listener->latest_lender;
 
-    if (!listener->proven && !listener->standing.gaps[0].kind)
+    if ((!listener->proven && !listener->standing.gaps[0].kind) ||
+        program_is_spared(&listener->program))
         return false;
     *ret = server_of(&listener->program);
     ret->address = unless_empty(listener->address);
@@ -110,14 +111,15 @@ static bool describe_listener(struct engine *engine, struct listener *listener,
 
 static bool describe_host(struct engine *engine, struct host *host, struct roster_server *ret)
 {
-    if (!host->standing.gaps[0].kind && host->standing.charge_count == 0)
+    if ((!host->standing.gaps[0].kind && host->standing.charge_count == 0) ||
+        program_is_spared(&host->program))
         return false;
     *ret = server_of(&host->program);
     complete(engine, ret, &host->standing, NULL);
     return true;
 }
 
-/* Returns false if it is not known to be a server. */
+/* Returns false if it is not known to be a server, or its pod is not selected. */
 static bool describe(struct engine *engine, enum stage stage, void *item, struct roster_server *ret)
 {
     if (stage == STAGE_CHANNELS)

@@ -16,21 +16,21 @@ struct listener;
 struct roster_server {
     struct report_source source;
     const struct policy_server *entry;
-    bool named;          /* an entry of the policy matches it */
-    bool enforces;       /* else it is audited */
-    bool proven;         /* else all that is known of it is a gap */
-    const char *address; /* or NULL */
-    bool tls;
+    const struct standing *standing;
+    const char *address;    /* or NULL */
     uint64_t ended;         /* 0 if it runs; else how many of its workload this one stands for */
     uint64_t ended_unix_ns; /* when the last of them did */
     bool reloaded_since;    /* it ended before the policy was last read */
-    const struct standing *standing;
+    bool named;             /* an entry of the policy matches it */
+    bool enforces;          /* else it is audited */
+    bool proven;            /* else all that is known of it is a gap */
+    bool tls;
 
+    bool has_contracts;      /* its own, or the operator's in their place */
+    char grade;              /* 'A' to 'F', or 0 if it has none, or not yet */
     struct edition *edition; /* its tools, or NULL if no whole list was seen */
-    bool has_contracts;      /* those, or the operator's in their place */
     struct text protocol_version;
     size_t drift_count; /* definitions that are not accepted */
-    char grade;         /* 'A' to 'F', or 0 if it has none, or not yet */
 
     /* What its entry was chosen by. Either may be NULL. */
     const struct identity *process, *root;
