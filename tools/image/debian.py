@@ -2,7 +2,6 @@
 
 import re
 import subprocess
-from collections.abc import Iterable
 from pathlib import Path
 
 from oci import Tree
@@ -30,19 +29,17 @@ def add_libraries(root: Tree, *programs: Path) -> set[Path]:
     return {Path(source).resolve() for source in sources.values()}
 
 
-def packages_of(files: Iterable[Path]) -> set[str]:
+def packages_of(files: set[Path]) -> set[str]:
     # A package may know its file as /lib/x, although /lib is a link to /usr/lib.
-    patterns = {file: "*" + str(file).removeprefix("/usr") for file in files}
-    found = subprocess.run(
-        ["dpkg-query", "--search", *patterns.values()], capture_output=True, text=True
-    )
+    names = {name for file in files for name in (str(file), str(file).removeprefix("/usr"))}
+    found = subprocess.run(["dpkg-query", "--search", *names], capture_output=True, text=True)
     owners = {
         Path(path).resolve(): package
         for package, path in re.findall(r"(?m)^([^\s:]+)(?::\w+)?: (/.*)$", found.stdout)
     }
-    if strays := sorted(str(file) for file in patterns if file not in owners):
+    if strays := sorted(str(file) for file in files if file not in owners):
         raise SystemExit(f"image: no Debian package, so no licence, for {', '.join(strays)}")
-    return {owners[file] for file in patterns}
+    return {owners[file] for file in files}
 
 
 def add_papers(root: Tree, packages: set[str]) -> None:
