@@ -58,6 +58,16 @@ int cgroup_directory(pid_t pid, struct buf *out)
     return r == 0 && out->failed ? -ENOMEM : r;
 }
 
+bool cgroup_root_is_mounted(void)
+{
+    AUTO(buf_free) struct buf path = { 0 };
+
+    if (add_mount_point(&path) < 0)
+        return false;
+    buf_add_string(&path, "/cgroup.type"); /* every cgroup but the root has one */
+    return !path.failed && access(path.ptr, F_OK) < 0 && errno == ENOENT;
+}
+
 static bool is_in(const struct buf *directory, pid_t pid)
 {
     AUTO(buf_free) struct buf own = { 0 };

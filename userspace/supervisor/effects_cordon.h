@@ -38,3 +38,6 @@ void cordon_close(struct cordon *cordon);
 /* Adds the directory of the process's cgroup, or with `pid` 0 of the highest that we can see.
  * Returns 0 or a negative errno. */
 int cgroup_directory(pid_t pid, struct buf *out);
+
+/* Whether the highest that we can see is the root of them all. */
+bool cgroup_root_is_mounted(void);

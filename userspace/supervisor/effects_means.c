@@ -67,8 +67,9 @@ static int cover_sockets(struct supervisor *supervisor, struct confinement *conf
 
     if (confinement && confinement->named)
         return cover_named(supervisor, confinement);
-    /* From inside a cgroup namespace, --all sees servers that it cannot attach above. */
-    if (confinement && supervisor->options->all &&
+    /* From inside a cgroup namespace, --all sees servers that it cannot attach above, unless the
+     * host's hierarchy has been mounted there. */
+    if (confinement && supervisor->options->all && !cgroup_root_is_mounted() &&
         cgroup_directory(confinement->server.pid, &own) == -EXDEV)
         return -EXDEV;
     return cover_scope(supervisor);
