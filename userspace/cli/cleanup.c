@@ -2,18 +2,21 @@
 #include "base/timespec.h"
 #include "cli/commands.h"
 #include "cli/options.h"
+#include "cli/standby.h"
 #include "supervisor/bpffs.h"
 #include "supervisor/leftovers.h"
 
 enum {
     OPTION_BPFFS = OPTION_OWN,
-    OPTION_WAIT
+    OPTION_WAIT,
+    OPTION_STANDBY
 };
 
 static const struct option rows[] = {
     { "state", required_argument, NULL, OPTION_STATE },
     { "bpffs", required_argument, NULL, OPTION_BPFFS },
     { "wait", required_argument, NULL, OPTION_WAIT },
+    { "standby", no_argument, NULL, OPTION_STANDBY },
     { "help", no_argument, NULL, OPTION_HELP },
     { 0 },
 };
@@ -27,6 +30,8 @@ static const char help[] =
     "  --state DIR     only the gates that had this --state (default: all)\n"
     BPFFS_OPTION_HELP
     "  --wait TIME     wait so long, such as 30s, for running gates to end\n"
+    "  --standby       first sleep until SIGTERM or SIGINT; then do nothing if another process\n"
+    "                  stands by for the same --state, as in an upgrade\n"
     "  -h, --help      print this help\n";
 // clang-format on
 
@@ -48,6 +53,7 @@ int command_cleanup(int argc, char **argv)
     struct common_options common = { 0 };
     const char *bpffs = NULL;
     uint64_t wait_ns = 0;
+    bool standby = false, relieved = false;
 
     for (int option; (option = options_next(&common, argc, argv, rows)) != OPTIONS_END;) {
         if (option == OPTION_BPFFS) {
@@ -55,6 +61,8 @@ int command_cleanup(int argc, char **argv)
         } else if (option == OPTION_WAIT) {
             if (!parse_duration(optarg, &wait_ns))
                 return log_error(EXIT_USAGE, "--wait %s: not a duration, such as 30s", optarg);
+        } else if (option == OPTION_STANDBY) {
+            standby = true;
         } else if (option == OPTION_HELP) {
             fputs(help, stdout);
             return EXIT_SUCCESS;
@@ -64,6 +72,14 @@ int command_cleanup(int argc, char **argv)
     }
     if (optind < argc)
         return log_error(EXIT_USAGE, "cleanup: unexpected '%s'", argv[optind]);
+    if (standby && !common.state_path)
+        return log_error(EXIT_USAGE, "cleanup: --standby needs --state");
+    if (standby && standby_until_stopped(common.state_path, &relieved) < 0)
+        return EXIT_USAGE;
+    if (relieved) {
+        puts("Another process stands by, so nothing was removed.");
+        return EXIT_SUCCESS;
+    }
 
     struct clearance clearance = leftovers_clear(bpffs_path(bpffs), common.state_path, wait_ns);
     tell(&clearance);

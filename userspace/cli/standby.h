@@ -1,0 +1,8 @@
+/* Tells an uninstall from an upgrade: only in an upgrade has a successor started when we stop. */
+#pragma once
+
+#include <stdbool.h>
+
+/* Sleeps until SIGTERM or SIGINT, and says whether another process still stands by for the same
+ * state directory. Of several that stop at once, one is not relieved. Logs why it fails. */
+int standby_until_stopped(const char *state_path, bool *ret_relieved);
