@@ -20,6 +20,6 @@ manifests: setup-helm
 
 test e2e: setup-image setup-helm
 
-k8stest: all $(addprefix $(BUILD)/servers/,native http-go) \
-		setup-python $(CLUSTER_SETUPS)
+k8stest: image $(addprefix $(BUILD)/servers/,native http-go) setup-python $(CLUSTER_SETUPS)
+	@tools/setup otel
 	$(AS_ROOT) tools/k8stest/run
