@@ -226,6 +226,14 @@ def test_chain_runs_through_logrotate(log, way):
     assert "intact: 2 chained" in verify("-", data=log.read_bytes())
 
 
+def test_files_named_by_date_are_read_as_given(log):
+    write(log, 2)
+    days = [log.with_name(f"{log.name}.2027010{day}") for day in (1, 2)]
+    for day, line in zip(days, log.read_bytes().splitlines(keepends=True), strict=True):
+        day.write_bytes(line)
+    assert "intact: 2 chained records in 2 files" in verify(*days)
+
+
 def test_stream_is_chained_and_may_be_mixed(log):
     command = [CALLGATE, "check", "--tools", log.parent / "tools.json"]
     data = subprocess.check_output(command, input=calls(3))

@@ -32,14 +32,17 @@ def inside(root, *command):
 @pytest.fixture(scope="module")
 def debian(package):
     """Has systemd, the package and what it depends on, and nothing else. Nothing is started."""
-    base, root = WORK / "base", WORK / "root"
-    if not (base / "etc/os-release").exists() or (base / "debootstrap").exists():
-        remove(base)
-        base.mkdir(parents=True)
-        options = ["--variant=minbase", "--include=systemd"]
-        run("unshare", "--mount", "debootstrap", *options, "bookworm", base)
+    # Any higher, and make would take the folders in its /etc for dependency files.
+    base, root = WORK / "base.tar", WORK / "system/root"
     remove(root)
-    run("cp", "-a", base, root)
+    root.mkdir(parents=True)
+    if base.exists():
+        run("tar", "-C", root, "-xf", base)
+    else:
+        options = ["--variant=minbase", "--include=systemd"]
+        run("unshare", "--mount", "debootstrap", *options, "bookworm", root)
+        run("tar", "-C", root, "-cf", base.with_suffix(".part"), ".")
+        base.with_suffix(".part").rename(base)
     shutil.copy(package, root / "srv/callgate.deb")
     shutil.copy(NATIVE, root / "srv/native")
     run(*inside(root, "apt-get", "-qq", "update"))
@@ -75,7 +78,6 @@ def test_packaged_gate_works(trial, debian):
 def test_service_from_install_to_purge_in_a_guest(debian, build_package):
     shutil.copy(build_package(DEB_VERSION="999"), debian / "srv/newer.deb")
     shutil.copy(HERE / "service-life", debian / "srv")
-    run(ROOT / "tools/vmtest/unpack-kernel", KERNEL, ROOT / "build/vmtest" / KERNEL)
     command = [ROOT / "tools/vmtest/boot", KERNEL, HERE / "start-systemd", debian]
     with (WORK / "guest.log").open("w") as console:
         subprocess.run(command, stdout=console, timeout=1800, check=True)

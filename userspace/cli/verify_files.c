@@ -10,6 +10,7 @@
 #include "base/buf.h"
 #include "base/log.h"
 
+#define MAX_AGE_DIGITS 7 /* more make a date, and dates count the other way */
 #define LOCK_ATTEMPTS 100
 #define LOCK_PAUSE_US 5000
 
@@ -23,7 +24,8 @@ static struct text split_name(const char *path, unsigned long *age)
     size_t digits = stem.len;
     while (digits && isdigit((unsigned char)path[digits - 1]))
         digits--;
-    bool numbered = digits > 1 && digits < stem.len && path[digits - 1] == '.';
+    bool numbered = digits > 1 && digits < stem.len && stem.len - digits <= MAX_AGE_DIGITS &&
+                    path[digits - 1] == '.';
     *age = numbered ? strtoul(path + digits, NULL, 10) : 0;
     return numbered ? (struct text){ path, digits - 1 } : stem;
 }
