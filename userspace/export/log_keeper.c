@@ -169,7 +169,7 @@ static int find_directory(struct log_keeper *keeper, const char *path)
 {
     keeper->path = realpath(path, NULL);
     if (!keeper->path)
-        return -errno;
+        return -ENOENT;
     keeper->name = strrchr(keeper->path, '/') + 1;
     AUTO(freep) char *directory = strndup(keeper->path, keeper->name - keeper->path);
     keeper->directory_fd = directory ? open(directory, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;

@@ -233,6 +233,15 @@ static void track_policy_hash(struct record_log *log, struct entry *entry)
         snprintf(log->policy_hash, sizeof(log->policy_hash), "%.*s", TEXT_ARGS(*hash));
 }
 
+/* Returns how many lost records an entry that has left the queue reports. */
+static uint64_t take_gap(struct record_log *log, const struct entry *entry)
+{
+    if (!text_is(entry->texts[ENTRY_KIND], GAP_KIND))
+        return 0;
+    log->gap_queued = false;
+    return entry->facts.count;
+}
+
 static void format_lines(struct record_log *log, size_t count)
 {
     struct text items = buf_text(&log->batch);
@@ -243,24 +252,35 @@ static void format_lines(struct record_log *log, size_t count)
     for (size_t i = 0; i < count; i++) {
         struct queue_item item = queue_next_item(&items);
         struct entry entry = entry_unpack(item.bytes);
-        bool is_own_gap = text_is(entry.texts[ENTRY_KIND], GAP_KIND);
         size_t start = log->text.len;
 
         track_policy_hash(log, &entry);
         record_add(&log->text, &entry, item.number, log->node);
         struct chain_head name = chain_writer_seal(log->chain, &log->text, start);
-        log->lines[i] = (struct line){ log->text.len, is_own_gap ? entry.facts.count : 0, name };
-        if (is_own_gap)
-            log->gap_queued = false;
+        log->lines[i] = (struct line){ log->text.len, take_gap(log, &entry), name };
     }
+}
+
+/* Formats nothing, since on the way out a full queue must be counted in a moment. */
+static void discard_batch(struct record_log *log, size_t count)
+{
+    struct text items = buf_text(&log->batch);
+
+    for (size_t i = 0; i < count; i++) {
+        struct entry entry = entry_unpack(queue_next_item(&items).bytes);
+        log->unreported += take_gap(log, &entry);
+    }
+    note_loss(log, count, -ETIMEDOUT);
 }
 
 /* Returns whether there is anything to write to. */
 static bool follow_file(struct record_log *log)
 {
+    if (is_out_of_time(log) && !log->parting)
+        return false;
     if (!log->file)
         return true;
-    if ((is_out_of_time(log) && !log->parting) || !log_file_refresh(log->file))
+    if (!log_file_refresh(log->file))
         return false;
     log->outlet.fd = log->file->fd;
     log->line_torn = log->file->torn;
@@ -279,9 +299,13 @@ static bool write_batch(struct record_log *log)
         note_loss(log, progress.count, -ENOMEM);
         return false;
     }
+    if (!is_open) {
+        discard_batch(log, progress.count);
+        return false;
+    }
     chain_writer_rewind(log->chain, log->file);
     format_lines(log, progress.count);
-    int r = !is_open ? -ETIMEDOUT : log->text.failed ? -ENOMEM : write_lines(log, &progress);
+    int r = log->text.failed ? -ENOMEM : write_lines(log, &progress);
     for (size_t i = progress.lines; i < progress.count; i++) {
         note_loss(log, 1, r);
         log->unreported += log->lines[i].reported;
