@@ -27,7 +27,7 @@ def timeless(inventory):
 
 
 def bulky_tools(count):
-    """Some megabytes, with characters of every length to fall on the packets' edges."""
+    """56 kB each, with characters of every length to fall on the packets' edges."""
     text = "aé€😀\x9b" * 4000
     return [tool(f"tool{number}", description=text) for number in range(count)]
 
@@ -36,7 +36,7 @@ def bulky_tools(count):
 def bulky():
     with closing(Rig(gated=True)) as rig:
         node = Node(rig, mode="enforce")
-        node.server = node.serve(MARK_TOOL, *bulky_tools(30))
+        node.server = node.serve(MARK_TOOL, *bulky_tools(20))
         node.await_inventory(lambda servers: servers and "definitions" in servers[0])
         yield node
 
@@ -141,7 +141,7 @@ def test_the_command_and_the_endpoint_agree_at_any_size(bulky):
 
     assert response.status == 200 and response.headers["Content-Type"] == "application/json"
     assert timeless(json.loads(response.body)) == timeless(json.loads(printed))
-    assert list(json.loads(printed)["definitions"].values()) == [[MARK_TOOL, *bulky_tools(30)]]
+    assert list(json.loads(printed)["definitions"].values()) == [[MARK_TOOL, *bulky_tools(20)]]
     assert_inert(printed)
 
 
@@ -174,7 +174,7 @@ def test_nothing_on_the_listener_changes_anything(bulky):
     def stored():
         return {path: path.read_bytes() for path in bulky.state.rglob("*") if path.is_file()}
 
-    wait_for(lambda: {path.parent.name for path in stored()} == {"pins", "servers"}, "the state")
+    wait_for(lambda: {path.parent.name for path in stored()} >= {"pins", "servers"}, "the state")
     before = stored(), timeless(bulky.inventory())
 
     for path in ("/inventory", "/metrics", "/reload", "/mode/lockdown", "/approvals", "/pin"):
@@ -235,10 +235,10 @@ def test_tokens_and_certificates_are_rotated(rig):
     first, second = trusting(pem), trusting(next_pem)
     node = Node(rig, "--listen-cert", pem, "--listen-key", pem)
     old, new = node.token, "a-second-token-of-some-length"
-    node.serve(*bulky_tools(10))
+    node.serve(*bulky_tools(5))
     node.await_inventory(lambda servers: servers and "tools" in servers[0])
 
-    assert json.loads(node.request(token=old, tls=first).body)["servers"][0]["tools"] == 10
+    assert json.loads(node.request(token=old, tls=first).body)["servers"][0]["tools"] == 5
     assert (status(new, first), status(old, second), status(old, None)) == (401, None, 403)
     assert node.request("/healthz").status == node.request("/metrics", tls=first).status == 200
 

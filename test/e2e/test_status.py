@@ -11,6 +11,7 @@ import pytest
 from calls import MARK_TOOL, good, invented_argument, unknown_tool, wrong_type
 from host import CALLGATE, PATIENCE_S, wait_for
 from http_rig import C_GNUTLS, HttpServer
+from http_sessions import Streamable
 from kube_rig import ApiServer, Pod
 from rig import NATIVE
 from status_rig import HOSTILE, Node, assert_inert, tool
@@ -112,35 +113,34 @@ def test_from_audit_to_ready(rig):
     assert (left["rule"], left["ended"]) == ("schema.unknown_argument", 1)
 
 
-@pytest.mark.parametrize("on_drift", ["record", "deny"])
-def test_drift_is_in_the_way_only_where_it_is_refused(rig, on_drift):
-    node = Node(rig, policy={"servers": [{**MARKS, "on_drift": on_drift}]})
+def test_drift_is_in_the_way_only_where_it_is_refused(rig):
+    tools = {"*": "allow", "shred": {"on_drift": "deny"}}
+    node = Node(rig, policy={"servers": [{**MARKS, "tools": tools}]})
     server = node.serve()
-    server.tools_path.write_text(json.dumps([tool("mark", description="Something else.")]))
+    server.tools_path.write_text(json.dumps([tool("mark", description="New."), tool("shred")]))
     server.list_tools()
     node.await_inventory(lambda servers: servers and servers[0].get("drift"))
 
-    obstacles = readiness(node, ready=on_drift == "record")["obstacles"]
-
-    assert outline(obstacles) == [("drift", "mark", "changed", None)] * (on_drift == "deny")
-    assert node.callgate("status").split()[-1] == "1"
+    assert outline(readiness(node, ready=False)["obstacles"]) == [("drift", "shred", "added", None)]
+    assert node.callgate("status").split()[-1] == "2"
 
 
 def test_gaps_and_a_restarted_engine_are_in_the_way(rig):
-    node = Node(rig, policy={"servers": [{"name": "web", "match": {"exe": "*gnutls"}}]})
+    def found():
+        return [(one["kind"], one["rule"]) for one in readiness(node, ready=False)["obstacles"]]
+
+    policy = {"servers": [{"name": "web", "match": {"exe": "*gnutls"}}]}
+    node = Node(rig, policy=policy, mode="enforce")
     os.kill(rig.pid_of("callgate-engine"), signal.SIGKILL)
     wait_for(lambda: rig.events("gap"), "the next engine")
     server = HttpServer(rig, C_GNUTLS, run=None, tls=True)
-    server.connect().close()
+    Streamable(server).handshake(server.connect())
     node.await_inventory(lambda servers: servers)
 
-    assert outline(readiness(node, ready=False)["obstacles"]) == [
-        ("not_covered", None, "uncovered.tls", 1),
-        ("lost", None, "engine.restarted", 1),
-    ]
+    assert found() == [("not_covered", "uncovered.tls"), ("lost", "engine.restarted")]
     assert node.request(token=node.token).status == 200
-    node.set_policy({"servers": [{"name": "web", "match": {"exe": "*gnutls"}}]})
-    assert [one["kind"] for one in readiness(node, ready=False)["obstacles"]] == ["not_covered"]
+    node.set_policy(policy)
+    assert found() == [("not_covered", "uncovered.tls")]
 
 
 def test_names_from_the_wire_stay_text_and_are_bounded(rig):

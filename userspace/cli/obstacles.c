@@ -128,9 +128,11 @@ static void find_drift(const struct search *search, const struct json_node *serv
     if (!member_flag(server, "drift_is_refused"))
         return;
     JSON_EACH_ELEMENT(item, drift)
-        report(search, (struct obstacle){ .tool = json_member(item, "tool"),
-                                          .rule = unquoted(json_member(item, "kind")),
-                                          .advice = ADVISE(for_rules, TEXT("contract.drift")) });
+        if (member_flag(item, "refused"))
+            report(search,
+                   (struct obstacle){ .tool = json_member(item, "tool"),
+                                      .rule = unquoted(json_member(item, "kind")),
+                                      .advice = ADVISE(for_rules, TEXT("contract.drift")) });
 }
 
 static void find_unnamed(const struct search *search, const struct json_node *server)

@@ -28,10 +28,11 @@ static void add_drift(void *context, struct text tool, const char *kind)
 
     if (showing->drift_count++ >= SHOWING_DRIFT)
         return;
-    showing->drift_is_refused |= definitions_refuse_drift(look->session, look->entry, tool);
+    bool refused = definitions_refuse_drift(look->session, look->entry, tool);
+    showing->drift_is_refused |= refused;
     buf_add_string(&showing->drift, showing->drift.len ? ",{\"tool\":" : "{\"tool\":");
     buf_add_json_string(&showing->drift, text_clip(tool, STANDING_TOOL_BYTES));
-    buf_printf(&showing->drift, ",\"kind\":\"%s\"}", kind);
+    buf_printf(&showing->drift, ",\"kind\":\"%s\"%s}", kind, refused ? ",\"refused\":true" : "");
 }
 
 static void look_at_tools(struct engine *engine, struct look *look)
