@@ -33,9 +33,9 @@ def tool(name, **more):
 
 
 class Node:
-    def __init__(self, rig, *options, mode="audit", policy=None, token=True, state=None):
+    def __init__(self, rig, *options, mode="audit", policy=None, token=True):
         self.rig = rig
-        self.state = state or rig.path("state")
+        self.state = rig.path("state")
         self.token, self.token_path = secrets.token_hex(16), rig.path("token")
         self.token_path.write_text(self.token + "\n")
         self.token_path.chmod(0o600)

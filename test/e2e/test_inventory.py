@@ -72,8 +72,9 @@ def test_it_describes_every_server(rig):
     assert (listener["transport"], listener["address"]) == ("http", web.address)
 
 
-def test_drift_until_it_is_accepted(rig):
-    node = Node(rig)
+def test_drift_until_it_is_accepted_and_no_endpoint_without_a_token(rig):
+    node = Node(rig, token=False)
+    assert node.request().status == node.request(token=node.token).status == 404
     server = node.serve()
     node.await_inventory(lambda servers: servers and "tools" in servers[0])
     changed = [tool("mark", description="Something else."), tool("shred")]
@@ -214,11 +215,6 @@ def test_stalled_readers_keep_nobody_else_waiting(bulky):
         assert bulky.inventory()["servers"][0]["refused"] == 1
         assert readers[0][0].makefile("rb").read().endswith(b"}}\n\r\n0\r\n\r\n")
     wait_for(lambda: bulky.request(token=bulky.token).status == 200, "places to be free")
-
-
-def test_it_is_off_without_a_token(rig):
-    node = Node(rig, token=False)
-    assert node.request().status == node.request(token=node.token).status == 404
 
 
 def test_tokens_and_certificates_are_rotated(rig):

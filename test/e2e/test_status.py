@@ -4,7 +4,7 @@ import json
 import os
 import signal
 import socket
-from contextlib import suppress
+from contextlib import closing, suppress
 
 import pytest
 
@@ -13,7 +13,7 @@ from host import CALLGATE, PATIENCE_S, wait_for
 from http_rig import C_GNUTLS, HttpServer
 from http_sessions import Streamable
 from kube_rig import ApiServer, Pod
-from rig import NATIVE
+from rig import NATIVE, Rig
 from status_rig import HOSTILE, Node, assert_inert, tool
 
 pytestmark = pytest.mark.gate
@@ -32,8 +32,14 @@ def outline(obstacles):
     return [(one["kind"], one.get("tool"), one.get("rule"), one.get("count")) for one in obstacles]
 
 
-def test_released_columns_and_members_keep_their_places(rig):
-    node = Node(rig, mode="enforce", policy={"servers": [MARKS]})
+@pytest.fixture(scope="module")
+def enforcing():
+    with closing(Rig(gated=True)) as rig:
+        yield Node(rig, mode="enforce", policy={"servers": [MARKS]})
+
+
+def test_released_columns_and_members_keep_their_places(enforcing):
+    node = enforcing
     server = node.serve()
     server.call(good(), wrong_type())
     node.await_calls(2)
@@ -179,10 +185,10 @@ def ask(path, request, uid):
         return client.recv(1 << 17)
 
 
-def test_only_root_may_use_the_control_socket(rig):
-    node = Node(rig, policy={"servers": [MARKS]})
+def test_only_root_may_use_the_control_socket(enforcing):
+    node = enforcing
     (path,) = (node.state / "control").iterdir()
-    rig.directory.chmod(0o755)
+    node.rig.directory.chmod(0o755)
     assert (path.parent.stat().st_mode & 0o777, path.stat().st_mode & 0o777) == (0o700, 0o600)
     with pytest.raises(PermissionError):
         ask(path, b"status", NOBODY)
