@@ -400,6 +400,7 @@ struct needles {
 struct gate_scope {
     __u32 all;
     __u32 cgroup_count;
+    __u32 spares_pods; /* see pods.h */
 };
 
 /* These follow the policy. */

@@ -172,6 +172,25 @@ struct unix_sock {
     struct unix_address *addr;
 };
 
+struct kernfs_node {
+    const char *name;
+    __u64 id;
+};
+
+struct cgroup_subsys_state {
+    struct cgroup *cgroup;
+    struct cgroup_subsys_state *parent;
+};
+
+struct cgroup {
+    struct cgroup_subsys_state self;
+    struct kernfs_node *kn;
+};
+
+struct css_set {
+    struct cgroup *dfl_cgrp;
+};
+
 struct thread_info {
     __u32 status;
 };
@@ -185,6 +204,7 @@ struct task_struct {
     struct task_struct *group_leader;
     struct pid *thread_pid;
     struct files_struct *files;
+    struct css_set *cgroups;
     struct signal_struct *signal;
     struct sigpending pending;
 };

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "maps.h"
+#include "pods.h"
 
 static __always_inline struct upid *upid_at(struct pid *pid, __u64 level)
 {
@@ -30,7 +31,7 @@ static __always_inline __u32 current_pid(void)
     return visible_id(bpf_get_current_task_btf()->group_leader);
 }
 
-static __always_inline bool in_wide_scope(void)
+static __always_inline bool in_given_cgroups(void)
 {
     if (scope.all)
         return true;
@@ -38,6 +39,11 @@ static __always_inline bool in_wide_scope(void)
         if (bpf_current_task_under_cgroup(&cgroups, i) == 1)
             return true;
     return false;
+}
+
+static __always_inline bool in_wide_scope(void)
+{
+    return in_given_cgroups() && !(scope.spares_pods && in_spared_pod());
 }
 
 /* Asked each time, since a process can be moved out of a cgroup. */

@@ -29,12 +29,21 @@ static enum match_kind match_kind_of(const struct learn_server *server)
     return MATCH_SCRIPT;
 }
 
+/* An entry that says less of the place would take the servers of one that says more. */
+static int place_detail(const struct learn_server *server)
+{
+    return 4 * !!server->places[LEARN_OWNER].len + 2 * !!server->places[LEARN_NAMESPACE].len +
+           !!server->places[LEARN_IMAGE].len;
+}
+
 int learn_compare_servers(const void *a, const void *b)
 {
     const struct table_entry *left = *(struct table_entry *const *)a;
     const struct table_entry *right = *(struct table_entry *const *)b;
-    int order = (int)match_kind_of(left->value) - (int)match_kind_of(right->value);
+    int order = place_detail(right->value) - place_detail(left->value);
 
+    if (order == 0)
+        order = (int)match_kind_of(left->value) - (int)match_kind_of(right->value);
     /* The longer first: a command line with mcp_server_github in it has mcp_server_git too. */
     if (order == 0)
         order = (int)right->key_len - (int)left->key_len;
@@ -69,6 +78,9 @@ static struct text name_stem(const struct learn_server *server)
 
     if (!text_is(entry, "default") || path.len == 0)
         return entry;
+    if (server->places[LEARN_OWNER].len || server->places[LEARN_IMAGE].len)
+        return last_component(
+            server->places[server->places[LEARN_OWNER].len ? LEARN_OWNER : LEARN_IMAGE]);
     while (says_little(component) && path.len > component.len + 1) {
         path.len -= component.len + 1;
         component = last_component(path);
@@ -138,6 +150,12 @@ void learn_add_match(struct buf *out, const struct learn_server *server)
         return;
     }
     buf_add_string(out, "    match: {");
+    for (enum learn_place place = 0; place < LEARN_PLACES; place++) {
+        if (server->places[place].len == 0)
+            continue;
+        add_condition(out, learn_place_keys[place], "", server->places[place], "");
+        buf_add_string(out, ", ");
+    }
     if (kind == MATCH_EXECUTABLE) {
         bool is_whole = server->workload.len < LONGEST_WORKLOAD && server->workload.ptr[0] == '/';
         add_condition(out, "exe", is_whole ? "" : "*", server->workload, "");

@@ -3,11 +3,14 @@
 #include "cli/learn_roots.h"
 #include "detect/url.h"
 #include "mcp/envelope.h"
+#include "workload/placement.h"
 
 #define MAX_BYTES (128 * MIB)
 #define MAX_RECORD_DEPTH 16
 #define HOST_CHARACTERS "abcdefghijklmnopqrstuvwxyz0123456789.-_:"
 #define MAX_POINTER_STEPS 64
+
+const char *const learn_place_keys[LEARN_PLACES] = { "namespace", "owner", "image" };
 
 struct learn_table_link {
     struct learn_table_link *next;
@@ -148,11 +151,38 @@ static void take_captured(struct learn_usage *usage, struct learn_target *target
     }
 }
 
+/* A pod's name changes with each replica, and an image's tag with each version. */
+static void add_place(struct learn_usage *usage, const struct json_node *record, struct buf *key,
+                      size_t lens[LEARN_PLACES])
+{
+    for (enum learn_place place = 0; place < LEARN_PLACES; place++) {
+        struct text value = field_of(usage, record, learn_place_keys[place]);
+        if (place == LEARN_IMAGE)
+            value = lens[LEARN_OWNER] ? (struct text){ 0 } : image_repository(value);
+        lens[place] = value.len;
+        buf_add_text(key, value);
+        buf_add_char(key, '\0');
+    }
+}
+
+static void find_parts(struct learn_server *server, struct text key,
+                       const size_t lens[LEARN_PLACES])
+{
+    for (enum learn_place place = 0; place < LEARN_PLACES; place++) {
+        server->places[place] = (struct text){ key.ptr, lens[place] };
+        key = text_skip(key, lens[place] + 1);
+    }
+    if (key.ptr[0] == 'w')
+        server->workload = text_skip(key, 1);
+}
+
 static struct learn_server *server_of(struct learn_usage *usage, const struct json_node *record)
 {
     AUTO(buf_free) struct buf key = { 0 };
-    struct text workload = field_of(usage, record, "workload");
+    size_t lens[LEARN_PLACES] = { 0 };
 
+    add_place(usage, record, &key, lens);
+    struct text workload = field_of(usage, record, "workload");
     if (workload.len == 0)
         workload = field_of(usage, record, "exe");
     buf_add_char(&key, workload.len ? 'w' : 's');
@@ -161,8 +191,8 @@ static struct learn_server *server_of(struct learn_usage *usage, const struct js
     struct learn_server *server = table_get(&usage->servers, buf_text(&key));
     if (!server && usage->servers.count < LEARN_MAX_SERVERS && !key.failed) {
         server = learn_usage_slot(usage, &usage->servers, buf_text(&key), sizeof(*server));
-        if (server && workload.len)
-            server->workload = text_skip(learn_key(usage->servers.last), 1);
+        if (server)
+            find_parts(server, learn_key(usage->servers.last), lens);
     }
     usage->overflowed |= !server;
     return server;

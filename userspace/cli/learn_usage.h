@@ -35,9 +35,20 @@ enum learn_kind {
     LEARN_KINDS,
 };
 
-/* One workload or, in records that name none, one entry. */
+enum learn_place {
+    LEARN_NAMESPACE,
+    LEARN_OWNER,
+    LEARN_IMAGE,
+    LEARN_PLACES,
+};
+
+/* The same in records and in `match`. */
+extern const char *const learn_place_keys[LEARN_PLACES];
+
+/* One workload in one place or, in records that name none, one entry. */
 struct learn_server {
     struct text workload;
+    struct text places[LEARN_PLACES];  /* any may be empty */
     struct table entries;              /* learn_tally, by the `server` of its records */
     struct table executables;          /* learn_tally */
     struct table targets[LEARN_KINDS]; /* learn_target, by name */

@@ -217,6 +217,13 @@ void hosts_note_pods(struct engine *engine)
             send_plan(host);
         }
     }
+    /* One that has exited may have left reads that wait for its pod. */
+    TABLE_EACH(entry, &engine->connections) {
+        struct program *program = &((struct connection *)entry->value)->host->program;
+        if (program->tenancy.placement.awaited &&
+            atlas_complete(atlas, &program->tenancy.placement))
+            program_choose(program, engine);
+    }
     TABLE_EACH(entry, &engine->listeners) {
         struct listener *listener = entry->value;
         if (atlas_complete(atlas, &listener->program.tenancy.placement))

@@ -80,7 +80,7 @@ int link_probe_writes(struct link *link, uint32_t stream, pid_t pid);
 struct introduction {
     struct identity reader;
     struct party party;
-    struct placement placement; /* as far as its cgroup tells */
+    struct placement placement; /* without what the atlas knows */
     enum plan_flags plan_flags; /* as an earlier engine left them */
 };
 

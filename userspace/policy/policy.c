@@ -313,9 +313,9 @@ bool policy_server_matches(const struct policy_server *server, const struct iden
     return policy_server_match(server, process, NULL) == MATCH_YES;
 }
 
-bool policy_server_needs_placement(const struct policy_server *server)
+bool policy_server_needs_pod(const struct policy_server *server)
 {
-    return selector_needs_placement(&server->match) || selector_needs_placement(&server->exclude);
+    return selector_needs_pod(&server->match) || selector_needs_pod(&server->exclude);
 }
 
 const char *policy_server_cmdline_glob(const struct policy_server *server)

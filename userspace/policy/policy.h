@@ -81,8 +81,8 @@ enum match policy_server_match(const struct policy_server *server, const struct 
 /* Whether it matches that process wherever it may run. */
 bool policy_server_matches(const struct policy_server *server, const struct identity *process);
 
-/* Whether its `match` or `exclude` asks about a container or a pod. */
-bool policy_server_needs_placement(const struct policy_server *server);
+/* Whether its `match` or `exclude` asks what only the API server can tell. */
+bool policy_server_needs_pod(const struct policy_server *server);
 
 /* The globs of `match`, or NULL. In them `*` is any run of bytes, `?` any one character, and a
  * backslash makes the next byte literal. */

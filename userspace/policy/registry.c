@@ -208,12 +208,52 @@ static bool make_room(struct registry *registry)
     return has_room(registry);
 }
 
+static bool pin_exists(const struct registry *registry, const struct pin *pin)
+{
+    static const char *const suffixes[] = { PIN_SEEN_SUFFIX, PIN_ACCEPTED_SUFFIX };
+    const struct judge_host *host = &registry->host;
+    char name[PIN_KEY_LEN + sizeof(PIN_ACCEPTED_SUFFIX)];
+
+    for (size_t i = 0; host->load && i < ARRAY_SIZE(suffixes); i++) {
+        AUTO(buf_free) struct buf content = { 0 };
+        snprintf(name, sizeof(name), "%s%s", pin->key, suffixes[i]);
+        if (host->load(host->context, name, &content) != -ENOENT)
+            return true;
+    }
+    return false;
+}
+
+/* Many images have an /app/server.js, so in a pod the workload is qualified by its owner. Where
+ * only the program has stored pins they stay in force, or naming pods would undo what they say. */
+static int name_pin(const struct registry *registry, const struct session *session,
+                    const char *entry, struct pin *pin)
+{
+    const char *program = session->party.workload;
+    char home[PLACEMENT_HOME_SIZE] = "";
+    char qualified[sizeof(home) + sizeof(session->party.workload)];
+
+    if (session->placement)
+        placement_format_home(session->placement, home);
+    if (!*home)
+        return pin_name(pin, text_of(entry), text_of(program));
+
+    snprintf(qualified, sizeof(qualified), "%s:%s", home, program);
+    int r = pin_name(pin, text_of(entry), text_of(qualified));
+    if (r < 0 || table_get(&registry->pins, text_of(pin->key)))
+        return r;
+    AUTO(pin_free) struct pin plain = { 0 };
+    r = pin_name(&plain, text_of(entry), text_of(program));
+    if (r == 0 && !pin_exists(registry, pin) && pin_exists(registry, &plain))
+        r = pin_name(pin, text_of(entry), text_of(program));
+    return r;
+}
+
 struct tracked_pin *registry_hold(struct registry *registry, const struct session *session,
                                   const char *entry)
 {
     AUTO(tracked_pin_freep) struct tracked_pin *fresh = calloc(1, sizeof(*fresh));
 
-    if (!fresh || pin_name(&fresh->pin, text_of(entry), text_of(session->party.workload)) < 0)
+    if (!fresh || name_pin(registry, session, entry, &fresh->pin) < 0)
         return NULL;
     struct tracked_pin *tracked = table_get(&registry->pins, text_of(fresh->pin.key));
     if (tracked) {

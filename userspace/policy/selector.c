@@ -96,10 +96,10 @@ enum match selector_match(const struct selector *selector, const struct identity
     return all;
 }
 
-bool selector_needs_placement(const struct selector *selector)
+bool selector_needs_pod(const struct selector *selector)
 {
-    for (enum place_key key = 0; key < PLACE_KEYS; key++)
-        if (key != PLACE_NODE && selector->places[key].count)
+    for (enum place_key key = PLACE_NAMESPACE; key <= PLACE_SERVICE_ACCOUNT; key++)
+        if (selector->places[key].count)
             return true;
     return selector->label_count > 0;
 }

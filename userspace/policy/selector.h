@@ -51,8 +51,8 @@ bool selector_matches_process(const struct selector *selector, const struct iden
 enum match selector_match(const struct selector *selector, const struct identity *process,
                           const struct placement *placement);
 
-/* Whether it asks about a container or a pod. */
-bool selector_needs_placement(const struct selector *selector);
+/* Whether it asks what only the API server can tell. */
+bool selector_needs_pod(const struct selector *selector);
 
 /* Whether `wide` holds for every process that `narrow` holds for, as far as their text shows. */
 bool selector_covers(const struct selector *wide, const struct selector *narrow);

@@ -60,6 +60,16 @@ static void name_gate(struct supervisor *supervisor, const int *cgroup_fds, size
              scope);
 }
 
+/* Whether the probes look for pods is fixed when they are loaded, so that makes another build. */
+static void name_build(struct supervisor *supervisor)
+{
+    char *build = supervisor->anchor.build;
+
+    abbreviate(probes_object(), build);
+    if (supervisor_selects_pods(supervisor->options))
+        abbreviate(text_of(build), build);
+}
+
 static int lock_gate(struct anchor *anchor, bool create, int patience_ms)
 {
     for (;; patience_ms -= LOCK_POLL_MS) {
@@ -90,7 +100,7 @@ int anchor_find(struct supervisor *supervisor, const int *cgroup_fds, size_t cgr
     anchor->root_fd = bpffs_open(path, false);
     if (anchor->root_fd < 0)
         return 0;
-    abbreviate(probes_object(), anchor->build);
+    name_build(supervisor);
     leftovers_survey(anchor->root_fd, anchor->gate, !supervisor->options->command);
 
     int r = lock_gate(anchor, false, wanted ? LOCK_PATIENCE_MS : 0);
@@ -137,7 +147,7 @@ int anchor_drop(struct supervisor *supervisor)
     int r = 0;
 
     if (!anchor_is_down(supervisor)) {
-        abbreviate(probes_object(), anchor->build);
+        name_build(supervisor);
         if (anchor->root_fd < 0)
             r = anchor->root_fd = bpffs_open(path, true);
         if (r >= 0 && anchor->gate_fd < 0)

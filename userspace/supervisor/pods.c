@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "supervisor/effects.h"
+#include "supervisor/pods_spared.h"
 #include "supervisor/pods_watcher.h"
 #include "supervisor/spawn.h"
 #include "workload/cgroup_path.h"
@@ -18,6 +19,7 @@
 
 struct pods {
     struct watcher watcher;
+    struct spared_pods spared;
     uint64_t generation; /* that we have acted on */
 
     /* What the records have been told. */
@@ -29,8 +31,8 @@ struct pods {
 static void warn_of_blind_entries(const struct policy *policy)
 {
     for (size_t i = 0; i < policy_server_count(policy); i++) {
-        if (policy_server_needs_placement(policy_server_at(policy, i))) {
-            log_warning("'%s' goes by containers or pods, and without 'agent --kubernetes' nothing "
+        if (policy_server_needs_pod(policy_server_at(policy, i))) {
+            log_warning("'%s' goes by pods, and without 'agent --kubernetes' nothing "
                         "is known of a pod but its ids",
                         policy_server_name(policy_server_at(policy, i)));
             return;
@@ -72,6 +74,7 @@ void pods_catch_up(struct supervisor *supervisor)
     if (!pods || generation == pods->generation)
         return;
     pods->generation = generation;
+    spared_pods_follow(&pods->spared, pods->watcher.atlas, &supervisor->probes);
     if (supervisor->effects)
         effects_follow_pods(supervisor);
 }
@@ -162,6 +165,9 @@ void pods_await_list(struct supervisor *supervisor)
 {
     struct pods *pods = supervisor->pods;
 
+    if (!pods)
+        return;
+    spared_pods_set_outsiders(pods->watcher.atlas, &supervisor->probes);
     while (pods_fd(supervisor) >= 0 && atlas_health(pods->watcher.atlas) == ATLAS_STARTING &&
            monotonic_ns() < pods->watcher.started_ns + FIRST_LIST_NS) {
         poll(&(struct pollfd){ .fd = pods_fd(supervisor), .events = POLLIN }, 1, 100);

@@ -7,7 +7,7 @@
 /* Starts the watcher. Logs the cause of a failure, which is -EINVAL if the set-up is at fault. */
 int pods_begin(struct supervisor *supervisor);
 
-/* Waits a little for the first list, once the probes are loaded and the engine runs. */
+/* Waits a little for the first list, once the probes are loaded. */
 void pods_await_list(struct supervisor *supervisor);
 
 /* Read-only, also for a child. NULL without --kubernetes. */

@@ -71,6 +71,7 @@ int scope_prepare(struct supervisor *supervisor, struct scope_plan *plan)
         plan->cgroup_fds[scope->cgroup_count++] = fd;
     }
     scope->all = options->all;
+    scope->spares_pods = supervisor_selects_pods(options);
     return describe_named(supervisor);
 }
 

@@ -127,9 +127,9 @@ static int start(struct supervisor *supervisor)
     if (r == 0)
         r = scope_open_streams(supervisor);
     if (r == 0)
-        r = spawn_engine(supervisor);
-    if (r == 0)
         pods_await_list(supervisor);
+    if (r == 0)
+        r = spawn_engine(supervisor);
     if (r == 0)
         r = scope_follow_policy(supervisor, supervisor->rulebook.policy);
     if (r == 0)

@@ -37,6 +37,11 @@ struct supervisor_options {
     void (*on_ready)(void); /* called once calls are being watched; may be NULL */
 };
 
+static inline bool supervisor_selects_pods(const struct supervisor_options *options)
+{
+    return options->kubernetes && !selection_is_everything(&options->kubernetes->selection);
+}
+
 /* Runs until the command has ended or, without one, until it is told to stop. Returns the
  * command's wait status, or 0. Logs the cause of a failure and returns a negative errno, which is
  * -EINVAL where the options are at fault. */

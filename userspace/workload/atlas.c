@@ -10,11 +10,6 @@
 #define TERMINATE(field) ((field)[sizeof(field) - 1] = '\0')
 #define COPY(to, from) memcpy(to, from, MIN(sizeof(to), sizeof(from)))
 
-static uint32_t edition_of(const struct atlas *atlas, size_t slot)
-{
-    return __atomic_load_n(&atlas->editions[slot], __ATOMIC_ACQUIRE);
-}
-
 /* The unused part is left alone, so that its pages are never touched. */
 static size_t size_with(size_t container_count)
 {
@@ -42,7 +37,7 @@ static void terminate_strings(struct nameplate *plate)
 uint32_t atlas_read(const struct atlas *atlas, size_t slot, struct nameplate *ret)
 {
     for (int attempt = 0; attempt < MAX_READ_ATTEMPTS; attempt++) {
-        uint32_t edition = edition_of(atlas, slot);
+        uint32_t edition = atlas_edition(atlas, slot);
         if (!edition)
             break;
         const struct nameplate *plate = &atlas->plates[slot][edition % 2];
@@ -50,7 +45,7 @@ uint32_t atlas_read(const struct atlas *atlas, size_t slot, struct nameplate *re
 
         memcpy(ret, plate, size_with(count));
         __atomic_thread_fence(__ATOMIC_ACQUIRE);
-        if (edition != edition_of(atlas, slot))
+        if (edition != atlas_edition(atlas, slot))
             continue;
         ret->container_count = MIN(count, POD_CONTAINERS);
         terminate_strings(ret);
@@ -83,7 +78,7 @@ static bool find_plate(const struct atlas *atlas, struct placement *placement,
                        struct nameplate *ret)
 {
     /* Slots are filled in order and never emptied. */
-    for (uint32_t slot = 0, edition; slot < ATLAS_PODS && (edition = edition_of(atlas, slot));
+    for (uint32_t slot = 0, edition; slot < ATLAS_PODS && (edition = atlas_edition(atlas, slot));
          slot++) {
         if (describes(&atlas->plates[slot][edition % 2], placement) &&
             (edition = atlas_read(atlas, slot, ret)) && describes(ret, placement)) {
@@ -148,7 +143,8 @@ bool atlas_complete(const struct atlas *atlas, struct placement *placement)
 {
     struct nameplate plate;
 
-    if (!atlas || (placement->slot && placement->edition == edition_of(atlas, placement->slot - 1)))
+    if (!atlas ||
+        (placement->slot && placement->edition == atlas_edition(atlas, placement->slot - 1)))
         return false;
 
     const struct placement before = *placement;

@@ -71,6 +71,11 @@ static inline enum atlas_health atlas_health(const struct atlas *atlas)
     return __atomic_load_n(&atlas->health, __ATOMIC_ACQUIRE);
 }
 
+static inline uint32_t atlas_edition(const struct atlas *atlas, size_t slot)
+{
+    return __atomic_load_n(&atlas->editions[slot], __ATOMIC_ACQUIRE);
+}
+
 /* Returns the slot's edition, or 0 if it is empty. */
 uint32_t atlas_read(const struct atlas *atlas, size_t slot, struct nameplate *ret);
 

@@ -4,6 +4,7 @@
 #include "workload/cgroup_path.h"
 
 #include "base/file.h"
+#include "workload/container_files.h"
 
 #define CONTAINER_ID_LEN (CONTAINER_ID_SIZE - 1)
 #define MAX_MEMBERSHIP_BYTES (64 * KIB)
@@ -134,6 +135,7 @@ void cgroup_path_read(pid_t pid, struct placement *ret)
     snprintf(path, sizeof(path), "/proc/%d/cgroup", pid);
     file_read(path, MAX_MEMBERSHIP_BYTES, &memberships);
     cgroup_path_parse(buf_text(&memberships), ret);
+    container_files_complete(ret);
 }
 
 bool cgroup_path_is_unified(void)

@@ -16,6 +16,9 @@ void placement_format_home(const struct placement *placement, char out[PLACEMENT
     if (placement->owner[0])
         snprintf(out, PLACEMENT_HOME_SIZE, "%s/%s/%s", placement->namespace, placement->owner_kind,
                  placement->owner);
+    else if (placement->pod[0] && placement->image[0]) /* such pods are often made for one use */
+        snprintf(out, PLACEMENT_HOME_SIZE, "%s/%.*s", placement->namespace,
+                 TEXT_ARGS(image_repository(text_of(placement->image))));
     else if (placement->pod[0])
         snprintf(out, PLACEMENT_HOME_SIZE, "%s/Pod/%s", placement->namespace, placement->pod);
     else /* a pod that we expect to be told of must not take the pins of all the others */

@@ -93,6 +93,7 @@ static int take_event(struct pod_feed *feed, struct text line)
     }
     if (!type || !take_version(feed, object))
         return -EBADMSG;
+    feed->events++;
     if (json_decodes_to(type, TEXT("ADDED")) || json_decodes_to(type, TEXT("MODIFIED")))
         take_pod(feed, object, false);
     else if (json_decodes_to(type, TEXT("DELETED")))

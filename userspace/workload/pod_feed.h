@@ -13,6 +13,7 @@ struct pod_feed {
     char version[128];    /* the resourceVersion to watch from; empty if a list is due */
     char next_page[4096]; /* the `continue` of an unfinished list */
     char complaint[200];  /* what the server said last in an ERROR event */
+    uint64_t events;      /* that have been taken in */
 
     bool listed[ATLAS_PODS];
     struct buf line;

@@ -14,7 +14,7 @@
 #define LIST_TIMEOUT_S 60
 #define MIN_WATCH_S 300
 #define WATCH_GRACE_S 30
-/* A watch that ends sooner is followed by a longer pause, however it ended. */
+/* A watch that ends sooner, and has brought nothing, is followed by a longer pause. */
 #define SOUND_WATCH_NS (5 * NS_PER_S)
 #define FIRST_PAUSE_MS 50
 #define LONGEST_PAUSE_MS 10000
@@ -30,6 +30,7 @@ struct pod_watch {
     uint64_t watching_since_ns; /* 0 until the server has accepted the watch */
     uint64_t announced_generation;
     unsigned failures; /* in a row */
+    unsigned pause_ms;
     char error[KUBE_ERROR_SIZE];
 };
 
@@ -138,7 +139,11 @@ static int watch_pods(struct pod_watch *watch)
                timeout_s);
     kube_add_escaped(&target, watch->feed.version);
     pod_feed_begin_watch(&watch->feed);
+    uint64_t events = watch->feed.events;
     int r = get(watch, &target, timeout_s + WATCH_GRACE_S, take_events);
+    if (watch->feed.events != events ||
+        (watch->watching_since_ns && monotonic_ns() > watch->watching_since_ns + SOUND_WATCH_NS))
+        watch->failures = watch->pause_ms = 0;
     if (r == -ESTALE)
         watch->feed.version[0] = '\0';
     return r;
@@ -178,15 +183,15 @@ int pod_watch_run(const struct pod_watch_setup *setup)
     struct kube_client *client = kube_client_new(setup->api_url, setup->lifeline_fd);
     struct pod_watch watch = { .setup = setup,
                                .client = client,
+                               .has_listed = atlas_generation(setup->atlas) > 0,
                                .feed = { .atlas = setup->atlas, .selection = setup->selection } };
 
     if (!client)
         return -ENOMEM;
-    for (unsigned pause_ms = FIRST_PAUSE_MS; take_turn(&watch) != -ESHUTDOWN;
-         pause_ms = MIN(2 * pause_ms, LONGEST_PAUSE_MS / 2)) {
-        if (watch.watching_since_ns && monotonic_ns() > watch.watching_since_ns + SOUND_WATCH_NS)
-            pause_ms = FIRST_PAUSE_MS;
-        if (kube_client_pause(client, (int)jittered(pause_ms)) < 0)
+    while (take_turn(&watch) != -ESHUTDOWN) {
+        watch.pause_ms =
+            watch.pause_ms ? MIN(2 * watch.pause_ms, LONGEST_PAUSE_MS / 2) : FIRST_PAUSE_MS;
+        if (kube_client_pause(client, (int)jittered(watch.pause_ms)) < 0)
             break;
     }
     pod_feed_free(&watch.feed);
