@@ -97,5 +97,5 @@ def bpf_objects():
         "links": [each["type"] for each in found["link"]],
         # bpftool's own probes of the kernel make some.
         "maps": [each.get("name") for each in found["map"] if "libbpf" not in each.get("name", "")],
-        "pins": on_node("find /sys/fs/bpf -mindepth 1").split(),
+        "pins": on_node("find /sys/fs/bpf -type f").split(),
     }
