@@ -1,7 +1,7 @@
 /**
  * Times the audit of a simulated fleet, from files and from mock agents, and then its page.
  *
- *     node tools/bench/audit.mjs [--nodes 1000] [--servers 50] [--workloads 600] [--keep DIR]
+ *     node tools/bench/audit.mjs [--nodes 1000] [--servers 50] [--workloads 600] [--runs 3] [--keep DIR]
  */
 import { spawn } from "node:child_process";
 import { once } from "node:events";
@@ -15,13 +15,14 @@ import { inventoryOf, startAgent } from "./fleet.mjs";
 
 const CALLGATE = fileURLToPath(new URL("../../build/callgate", import.meta.url));
 const TOKEN = "a-token-for-mock-agents";
-const RUNS = 3;
+const MS_PER_TICK = 10;
 
 const { values } = parseArgs({
   options: {
     nodes: { type: "string", default: "1000" },
     servers: { type: "string", default: "50" },
     workloads: { type: "string", default: "600" },
+    runs: { type: "string", default: "3" },
     keep: { type: "string" },
   },
 });
@@ -33,20 +34,30 @@ const shape = {
 const folder = values.keep ?? fs.mkdtempSync(join(tmpdir(), "callgate-fleet-"));
 const megabytes = (/** @type {number} */ bytes) => `${(bytes / 1e6).toFixed(1)} MB`;
 
+/** Of the children that have ended. */
+async function childrenCpuMs() {
+  const fields = fs.readFileSync("/proc/self/stat", "utf8").split(") ")[1].split(" ");
+  return (Number(fields[13]) + Number(fields[14])) * MS_PER_TICK;
+}
+
 /**
- * Prints the median time.
+ * Prints the medians of elapsed and CPU time.
  * @param {string} label
  * @param {(run: number) => Promise<unknown>} action
+ * @param {() => Promise<number>} cpuMs
  */
-async function measure(label, action) {
-  const times = [];
-  for (let run = 0; run < RUNS; run++) {
+async function measure(label, action, cpuMs = childrenCpuMs) {
+  const [elapsed, cpu] = /** @type {number[][]} */ ([[], []]);
+  for (let run = 0; run < Number(values.runs); run++) {
+    const cpuBefore = await cpuMs();
     const start = performance.now();
     await action(run);
-    times.push(performance.now() - start);
+    elapsed.push(performance.now() - start);
+    cpu.push((await cpuMs()) - cpuBefore);
   }
-  const median = times.sort((a, b) => a - b)[RUNS >> 1];
-  console.log(`${label.padEnd(28)}${median.toFixed(0).padStart(7)} ms`);
+  const median = (/** @type {number[]} */ times) =>
+    times.sort((a, b) => a - b)[times.length >> 1].toFixed(0);
+  console.log(`${label.padEnd(20)}${median(elapsed).padStart(7)} ms, ${median(cpu)} ms of CPU`);
 }
 
 /**
@@ -90,8 +101,7 @@ async function measureAudit() {
   } finally {
     for (const agent of agents) agent.close();
   }
-  for (const format of ["text", "html"])
-    await measure(`files, ${format}`, () => audit(format, "--inventory", inventories));
+  await measure("files, html", () => audit("html", "--inventory", inventories));
 }
 
 async function measurePage() {
@@ -99,6 +109,12 @@ async function measurePage() {
   const browser = await launchChromium();
   try {
     const page = await browser.newPage();
+    page.setDefaultTimeout(0);
+    const session = await browser.newBrowserCDPSession();
+    const browserCpuMs = async () => {
+      const { processInfo } = await session.send("SystemInfo.getProcessInfo");
+      return 1000 * processInfo.reduce((sum, { cpuTime }) => sum + cpuTime, 0);
+    };
     const painted = "new Promise((done) => requestAnimationFrame(() => setTimeout(done)))";
     const act = (/** @type {string} */ script) => page.evaluate(`${script}; ${painted}`);
     const click = (/** @type {string} */ selector) =>
@@ -108,11 +124,15 @@ async function measurePage() {
              box.dispatchEvent(new Event("input")); }`);
 
     console.log(`page: ${megabytes(fs.statSync(path).size)}`);
-    await measure("load", () => page.goto(pathToFileURL(path).href).then(() => act("")));
-    await measure("sort by name", () => click("th:nth-child(2) button"));
-    await measure("sort by a number", () => click("th:last-child button"));
-    await measure("open a server", () => click("td .link").then(() => click("#close")));
-    await measure("filter by text", (run) => type(`node-${run + 1} delete`));
+    /** @type {[string, (run: number) => Promise<unknown>][]} */
+    const steps = [
+      ["load", () => page.goto(pathToFileURL(path).href).then(() => act(""))],
+      ["sort by name", () => click("th:nth-child(2) button")],
+      ["sort by a number", () => click("th:last-child button")],
+      ["open a server", () => click("td .link").then(() => click("#close"))],
+      ["filter by text", (run) => type(`node-${run + 1} delete`)],
+    ];
+    for (const [label, action] of steps) await measure(label, action, browserCpuMs);
   } finally {
     await browser.close();
   }
