@@ -35,7 +35,7 @@ SERVERS := $(addprefix $(BUILD)/servers/,native native-dynamic native-musl stric
 SERVERS += $(addprefix $(BUILD)/servers/http-,go go-pie openssl gnutls)
 SETUPS := $(addprefix setup-,build unit servers node python metrics lint browser)
 
-.PHONY: all servers test unit e2e demo bench pagetest bench-audit vmtest clean $(SETUPS)
+.PHONY: all servers test unit e2e demo bench survival pagetest bench-audit vmtest clean $(SETUPS)
 .SECONDARY:
 .DELETE_ON_ERROR:
 
@@ -87,6 +87,10 @@ $(BUILD)/asan/libcallgate.a: $(LIBRARY_SOURCES:%.c=$(BUILD)/asan/%.o)
 $(BUILD)/unit/%: $(BUILD)/asan/test/unit/%.o $(BUILD)/asan/libcallgate.a
 	@mkdir -p $(@D)
 	$(CC) $(SANITIZERS) -o $@ $^ $(LDLIBS) -lbrotlienc -lcmocka -ljansson
+
+$(BUILD)/bench/clients $(BUILD)/bench/syscalls: $(BUILD)/bench/%: $(BUILD)/obj/tools/bench/%.o
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LDLIBS)
 
 $(BUILD)/bench/mask_%: $(BUILD)/obj/tools/bench/mask_%.o \
 		$(patsubst %.c,$(BUILD)/obj/%.o,$(filter userspace/base/% userspace/detect/mask% \
@@ -174,8 +178,9 @@ otlptest: all servers setup-python
 demo: all setup-node setup-python
 	$(AS_ROOT) $(PYTHON) tools/demo.py
 
-bench: all setup-node setup-servers
+bench: all $(addprefix $(BUILD)/,servers/native bench/clients bench/syscalls) setup-node setup-python
 	$(AS_ROOT) node tools/bench/stdio.mjs
+	$(AS_ROOT) $(PYTHON) tools/bench/node.py
 	$(AS_ROOT) node tools/bench/http.mjs
 	$(MAKE) $(BUILD)/bench/mask_speed && $(BUILD)/bench/mask_speed test/node_modules
 
@@ -184,6 +189,9 @@ pagetest: all setup-node setup-browser
 
 bench-audit: all setup-node setup-browser
 	node tools/bench/audit.mjs
+
+survival: all servers setup-python
+	$(AS_ROOT) env CALLGATE_BLOWS=200 $(PYTHON) -m pytest -s test/e2e/test_survival.py
 
 vmtest: all servers setup-node setup-python
 	$(AS_ROOT) tools/vmtest/run

@@ -137,9 +137,13 @@ static __always_inline __u64 wakeup_for(const struct event *event, __u64 ring_us
         return BPF_RB_FORCE_WAKEUP;
     if (event->offset + event->len < event->total_len)
         return BPF_RB_NO_WAKEUP;
-    if (!(event->flags & EVENT_HELD) && shared && READ_ONCE(shared->napping))
-        return BPF_RB_NO_WAKEUP;
-    return BPF_RB_FORCE_WAKEUP;
+    if (!shared)
+        return BPF_RB_FORCE_WAKEUP;
+    /* A full barrier: either we see that it goes to sleep, or it sees our reservation. */
+    bool is_heard = event->flags & EVENT_HELD
+                        ? __sync_fetch_and_add(&shared->attention, 0) == ATTENTION_FULL
+                        : READ_ONCE(shared->attention) != ATTENTION_ASLEEP;
+    return is_heard ? BPF_RB_NO_WAKEUP : BPF_RB_FORCE_WAKEUP;
 }
 
 /* A reservation's size must be a constant, so records come in a few sizes. That spares a second

@@ -143,6 +143,13 @@ struct advice {
 #define ADVICE_OF(id) ((id) % GATE_ADVICE)
 #define ADVICE_NEVER (~0ULL)
 
+/* For what the engine must be woken. */
+enum attention {
+    ATTENTION_ASLEEP,
+    ATTENTION_NAPPING, /* a hold; it will look again shortly */
+    ATTENTION_FULL,    /* nothing; it is watching the ring */
+};
+
 /* The only memory of the probes that the engine can write. It outlives the engine. */
 struct board {
     __u64 verdicts[GATE_SLOTS];
@@ -152,7 +159,7 @@ struct board {
     __u64 ticket_in_hand;
     __u32 attempts; /* engines that have taken that ticket up */
     __u32 beats;    /* turns of the engine's loop */
-    __u32 napping;  /* the engine will look again shortly: wake it only for a hold */
+    __u32 attention;
     __u32 era;      /* the engine raises it to be told of each connection again */
     struct advice advice[GATE_ADVICE];
 };

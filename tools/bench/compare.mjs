@@ -3,31 +3,34 @@
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
+import { setTimeout } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 
 const WARM_UP_MS = 4000;
 const MEASURE_MS = 16000;
 const CALLS_PER_TURN = 50;
+const CALLS_PER_IDLE_TURN = 5;
 
 export const ROOT = fileURLToPath(new URL("../..", import.meta.url));
 
 /** @typedef {{isError?: boolean, content: {text: string}[]}} Result */
 /** @typedef {{name: string, arguments: object}} Call */
-/** @typedef {{call: Call, expected: string}} Workload */
-/** @typedef {{name: string, prefix: string[], refuser?: string, log?: string, masks?: boolean}} Setup */
+/** @typedef {{call: Call, expected: string, idleMs?: number}} Workload */
+/** @typedef {{name: string, prefix: string[], refuser?: string, log?: string, masks?: boolean, target?: number}} Setup */
 /** @typedef {{result: Result, microseconds: number}} Timed */
 /** @typedef {{setup: Setup, request: (method: string, params: object) => Promise<Timed>}} Session */
 
 /**
  * @param {string} logPrefix
+ * @param {string[]} options For each gate.
  * @returns {Setup[]} All but the proxy, which depends on the transport.
  */
-export function bareAndGated(logPrefix) {
+export function bareAndGated(logPrefix, options = []) {
   /** @param {string} mode */
   const gate = (mode) => {
     const log = `${logPrefix}-${mode}.jsonl`;
     const callgate = join(ROOT, "build/callgate");
-    return { log, prefix: [callgate, "run", "--mode", mode, "--log", log, "--"] };
+    return { log, prefix: [callgate, "run", "--mode", mode, "--log", log, ...options, "--"] };
   };
   return [
     { name: "bare", prefix: [] },
@@ -53,14 +56,15 @@ export function verifyRecords({ name, log }, toolCalls) {
  * @param {number} durationMs
  * @returns {Promise<number[][]>} Each session's round trips, in microseconds.
  */
-async function measure(sessions, { call, expected }, durationMs) {
+async function measure(sessions, { call, expected, idleMs }, durationMs) {
   /** @type {number[][]} */
   const samples = sessions.map(() => []);
   const end = performance.now() + durationMs;
   for (let round = 0; performance.now() < end; round++) {
     for (let turn = 0; turn < sessions.length; turn++) {
       const index = (round + turn) % sessions.length;
-      for (let i = 0; i < CALLS_PER_TURN; i++) {
+      for (let i = 0; i < (idleMs ? CALLS_PER_IDLE_TURN : CALLS_PER_TURN); i++) {
+        if (idleMs) await setTimeout(idleMs);
         const { result, microseconds } = await sessions[index].request("tools/call", call);
         assert.ok(!result.isError && result.content[0].text.includes(expected));
         samples[index].push(microseconds);
@@ -84,33 +88,31 @@ function summarise(samples) {
  * @param {string[]} cells
  */
 function printRow(label, cells) {
-  console.log(`  ${label.padEnd(24)}${cells.map((cell) => cell.padStart(14)).join("")}`);
+  console.log(`  ${label.padEnd(22)}${cells.map((cell) => cell.padStart(13)).join("")}`);
 }
 
 /**
  * @param {string} title
- * @param {Setup[]} setups Bare and gated come first, and the proxy last.
+ * @param {Setup[]} setups The bare one comes first, and the proxy last.
  * @param {number[][]} samples
+ * @param {boolean} withTargets
  */
-function printTable(title, setups, samples) {
+function printTable(title, setups, samples, withTargets) {
   const figures = samples.map(summarise);
-  const added = figures.map((row) => row.map((figure, column) => figure - figures[0][column]));
-  const [, byGate] = added;
+  const added = figures.map(([median]) => median - figures[0][0]);
   const byProxy = added[added.length - 1];
 
   console.log(`\n${title}, ${samples[0].length} calls each, in µs`);
-  printRow("", ["median", "p99", "median adds", "p99 adds"]);
-  setups.forEach(({ name }, index) => {
-    const row = index === 0 ? figures[index] : [...figures[index], ...added[index]];
-    printRow(
-      name,
-      row.map((figure) => figure.toFixed(0)),
-    );
+  printRow("", ["median", "p99", "median adds", "of proxy's", ...(withTargets ? ["target"] : [])]);
+  setups.forEach(({ name, target }, index) => {
+    const cells = figures[index].map((figure) => figure.toFixed(0));
+    const share = added[index] / byProxy;
+    if (index > 0) cells.push(added[index].toFixed(0), byProxy > 0 ? share.toFixed(2) : "-");
+    if (withTargets && target) {
+      cells.push(`${target} ${byProxy > 0 && share <= target ? "met" : "MISSED"}`);
+    }
+    printRow(name, cells);
   });
-  const ratios = byGate.map((us, column) =>
-    byProxy[column] > 0 ? (us / byProxy[column]).toFixed(2) : "-",
-  );
-  printRow("added, gated / proxy", ["", "", ...ratios]);
 }
 
 /**
@@ -120,6 +122,7 @@ function printTable(title, setups, samples) {
  */
 export async function compare(title, sessions, workload) {
   const setups = sessions.map(({ setup }) => setup);
-  await measure(sessions, workload, WARM_UP_MS);
-  printTable(title, setups, await measure(sessions, workload, MEASURE_MS));
+  const withTargets = !workload.idleMs && setups.some(({ target }) => target);
+  if (!workload.idleMs) await measure(sessions, workload, WARM_UP_MS);
+  printTable(title, setups, await measure(sessions, workload, MEASURE_MS), withTargets);
 }

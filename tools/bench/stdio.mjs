@@ -3,6 +3,7 @@ import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { mkdtempSync, realpathSync, rmSync, writeFileSync } from "node:fs";
+import { createServer } from "node:http";
 import os from "node:os";
 import { join } from "node:path";
 import process from "node:process";
@@ -10,8 +11,9 @@ import process from "node:process";
 import { bareAndGated, compare, ROOT, verifyRecords } from "./compare.mjs";
 import { readLines } from "./lines.mjs";
 
-const TIME_LIMIT_MS = 120000;
+const TIME_LIMIT_MS = 180000;
 const FILE_CONTENT = "one short line";
+const GATE_OPTIONS = ["--preset", "baseline"];
 const ADDRESS = "jane.doe@corp.com";
 
 const PROXY = join(ROOT, "tools/bench/proxy.mjs");
@@ -36,11 +38,14 @@ class Session {
   /**
    * @param {Setup} setup
    * @param {string} folder
+   * @param {string} collector Its URL.
    */
-  constructor(setup, folder) {
+  constructor(setup, folder, collector) {
     const [command, ...rest] = [...setup.prefix, process.execPath, SERVER, folder];
     this.setup = setup;
-    this.child = spawn(command, rest, { env: { ...process.env, OTEL_SDK_DISABLED: "true" } });
+    this.child = spawn(command, rest, {
+      env: { ...process.env, OTEL_EXPORTER_OTLP_ENDPOINT: collector },
+    });
     this.child.stderr.on("data", (chunk) => (this.#stderr += chunk));
     // A broken pipe shows as the close that follows it.
     this.child.stdin.on("error", () => {});
@@ -131,17 +136,29 @@ function makeWorkloads(folder) {
 function masking(log) {
   const policy = `${log}.policy`;
   writeFileSync(policy, "{version: 1, servers: [{name: files, mask: [secrets, pii]}]}");
-  const prefix = [join(ROOT, "build/callgate"), "run", "--policy", policy, "--log", log, "--"];
-  return { name: "gated, masking", prefix, log, refuser: "callgate", masks: true };
+  const options = ["--policy", policy, "--log", log, ...GATE_OPTIONS];
+  const prefix = [join(ROOT, "build/callgate"), "run", ...options, "--"];
+  return { name: "gated, masking", prefix, log, refuser: "callgate", masks: true, target: 1.3 };
 }
 
 const folder = realpathSync(mkdtempSync(join(os.tmpdir(), "callgate-bench-")));
+let exportedBytes = 0;
+const collector = createServer((request, response) => {
+  request.on("data", (chunk) => (exportedBytes += chunk.length));
+  request.on("end", () => response.end());
+});
+await once(collector.listen(0, "127.0.0.1").unref(), "listening");
+const { port } = /** @type {import("node:net").AddressInfo} */ (collector.address());
+
+const [bare, gated, audited] = bareAndGated(join(folder, "records"), GATE_OPTIONS);
 const setups = [
-  ...bareAndGated(join(folder, "records")),
+  bare,
+  { ...gated, target: 0.7 },
+  { ...audited, target: 0.25 },
   masking(join(folder, "records-masking.jsonl")),
   { name: "validating Node proxy", prefix: [process.execPath, PROXY], refuser: "proxy" },
 ];
-const sessions = setups.map((setup) => new Session(setup, folder));
+const sessions = setups.map((setup) => new Session(setup, folder, `http://127.0.0.1:${port}`));
 const stopAll = () => sessions.forEach(({ child }) => child.kill());
 setTimeout(stopAll, TIME_LIMIT_MS).unref();
 process.on("SIGINT", stopAll);
@@ -158,8 +175,10 @@ try {
   }
   for (const workload of makeWorkloads(folder)) {
     await compare(workload.call.name, sessions, workload);
+    await compare(`${workload.call.name} after 10 ms idle`, sessions, { ...workload, idleMs: 10 });
   }
   for (const session of sessions) await session.close();
+  assert.ok(exportedBytes > 0, "nothing was exported");
 } catch (error) {
   console.error(`bench: ${error instanceof Error ? error.message : error}`);
   process.exitCode = 1;

@@ -15,10 +15,15 @@ struct backlog {
 /* The mapping lasts as long as the process. Returns 0 or a negative errno. */
 int backlog_watch(struct backlog *backlog, int ring_fd);
 
+static inline uint64_t backlog_bytes(const struct backlog *backlog)
+{
+    return __atomic_load_n(backlog->produced, __ATOMIC_RELAXED) - *backlog->consumed;
+}
+
 /* Call before taking events, which is when the backlog is longest. */
 static inline void backlog_sample(struct backlog *backlog)
 {
-    uint64_t bytes = __atomic_load_n(backlog->produced, __ATOMIC_RELAXED) - *backlog->consumed;
+    uint64_t bytes = backlog_bytes(backlog);
 
     backlog->peak_bytes = MAX(backlog->peak_bytes, bytes);
 }

@@ -17,6 +17,7 @@
 #include "engine/gaps.h"
 #include "engine/orders.h"
 #include "engine/slots.h"
+#include "engine/vigil.h"
 #include "export/metrics.h"
 #include "export/service_client.h"
 
@@ -33,6 +34,7 @@ struct loop {
     struct ring_buffer *ring;
     struct backlog backlog;
     struct census_taker census;
+    struct vigil vigil;
     unsigned events;
     uint64_t turn_end_ns;
 };
@@ -110,7 +112,10 @@ static int on_event(void *context, void *data, size_t size)
         dispatch(&loop->engine, event, (struct text){ (const char *)(event + 1), event->len });
     board->attempts = 0;
     loop->events++;
-    return monotonic_ns() < loop->turn_end_ns ? 0 : -EAGAIN;
+    uint64_t now_ns = monotonic_ns();
+    if (event->flags & EVENT_HELD)
+        vigil_note_hold(&loop->vigil, now_ns);
+    return now_ns < loop->turn_end_ns ? 0 : -EAGAIN;
 }
 
 /* Returns how many events there were. */
@@ -201,12 +206,17 @@ static void work(struct loop *loop)
             wake_ns = errands_work(engine, wake_ns);
             now_ns = monotonic_ns();
         }
-        struct timespec timeout = timespec_of(wake_ns > now_ns ? wake_ns - now_ns : 0);
         bool inquiring = engine->waiting.count > 0;
+        if (!inquiring && vigil_keep(&loop->vigil, &loop->backlog, engine->setup.board, wake_ns)) {
+            for (size_t i = 0; i < ARRAY_SIZE(sources); i++)
+                sources[i].revents = 0;
+            continue;
+        }
+        struct timespec timeout = timespec_of(wake_ns > now_ns ? wake_ns - now_ns : 0);
         sources[PATHS].fd = inquiring ? engine->setup.answers_fd : -1;
         sources[SERVICES].fd =
             inquiring && engine->services ? service_client_fd(engine->services) : -1;
-        __atomic_store_n(&engine->setup.board->napping, napping, __ATOMIC_SEQ_CST);
+        __atomic_store_n(&engine->setup.board->attention, napping ? ATTENTION_NAPPING : ATTENTION_ASLEEP, __ATOMIC_SEQ_CST);
         ppoll(sources, ARRAY_SIZE(sources), &timeout, NULL);
     }
 }
@@ -243,6 +253,7 @@ static int start(struct loop *loop)
      */
     mallopt(M_MMAP_THRESHOLD, 512 * KIB);
     priority_prefer_latency();
+    vigil_begin(&loop->vigil);
     int r = confine_engine();
     if (r == 0)
         r = reporter_start(setup->reporter);

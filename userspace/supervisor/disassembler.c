@@ -34,14 +34,11 @@ struct text disassembler_peek(struct disassembler *code, uint64_t address)
                           code->cached.end - address };
 }
 
-static bool decode(struct disassembler *code, uint64_t address, bool with_operands,
-                   struct decoded *ret)
+static bool decode(struct text bytes, uint64_t address, bool with_operands, struct decoded *ret)
 {
-    struct text bytes = disassembler_peek(code, address);
     ZydisDecodedInstruction *info = &ret->info;
     ZydisDecoder decoder;
 
-    code->effort++;
     ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
     if (ZYAN_FAILED(
             with_operands
@@ -59,12 +56,19 @@ static bool decode(struct disassembler *code, uint64_t address, bool with_operan
 
 bool disassemble_flow(struct disassembler *code, uint64_t address, struct decoded *ret)
 {
-    return decode(code, address, false, ret);
+    code->effort++;
+    return decode(disassembler_peek(code, address), address, false, ret);
 }
 
 bool disassemble(struct disassembler *code, uint64_t address, struct decoded *ret)
 {
-    if (!decode(code, address, true, ret))
+    code->effort++;
+    return disassemble_bytes(disassembler_peek(code, address), address, ret);
+}
+
+bool disassemble_bytes(struct text bytes, uint64_t address, struct decoded *ret)
+{
+    if (!decode(bytes, address, true, ret))
         return false;
     if ((ret->flow == FLOW_CALL || ret->flow == FLOW_JUMP) &&
         operand_is_based_on(&ret->operands[0], ZYDIS_REGISTER_RIP))

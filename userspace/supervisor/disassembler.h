@@ -38,6 +38,7 @@ struct text disassembler_peek(struct disassembler *code, uint64_t address);
 
 /* False unless there is an instruction at `address`, in an executable segment. */
 bool disassemble(struct disassembler *code, uint64_t address, struct decoded *ret);
+bool disassemble_bytes(struct text bytes, uint64_t address, struct decoded *ret);
 
 /* Faster: leaves out `operands` and `slot`. */
 bool disassemble_flow(struct disassembler *code, uint64_t address, struct decoded *ret);

@@ -4,16 +4,19 @@
 #include <fcntl.h>
 
 #include "base/macro.h"
+#include "supervisor/cheap_probes.h"
 #include "supervisor/instruction.h"
 #include "supervisor/mappings.h"
 #include "supervisor/tls_probes.h"
 #include "supervisor/write_probes.h"
 
-/* From the file, since the process's memory may have somebody's breakpoint in it. */
-static int find_successors(pid_t tid, uint64_t address, struct successors *ret)
+/* From the file, since the process's memory may have somebody's breakpoint in it. Fills in where
+ * the gate goes, and the probes that confirm it. */
+static int find_places(pid_t tid, uint64_t address, uint64_t *gate, struct successors *ret)
 {
     struct location location = { 0 };
     char code[INSTRUCTION_MAX_BYTES];
+    struct cheap_probes cheap;
 
     int r = mappings_locate(tid, address, &location);
     if (r < 0)
@@ -22,7 +25,15 @@ static int find_successors(pid_t tid, uint64_t address, struct successors *ret)
     ssize_t len = fd < 0 ? -1 : pread(fd, code, sizeof(code), (off_t)location.offset);
     if (len < 0)
         return -errno;
-    return instruction_successors((struct text){ code, len }, address, ret);
+    *gate = address;
+    if (!cheap_probes_find(fd, location.offset, true, &cheap))
+        return instruction_successors((struct text){ code, len }, address, ret);
+
+    uint64_t base = address - location.offset;
+    *gate = base + cheap.gate;
+    *ret = (struct successors){ .count = 2,
+                                .addresses = { base + cheap.confirms[0], base + cheap.confirms[1] } };
+    return 0;
 }
 
 int site_add_probes(struct site *site, enum uprobe which, const struct uprobes *uprobes,
@@ -47,8 +58,9 @@ static int attach(struct site *site, enum uprobe which, uint64_t address)
 static int attach_after_read(struct site *site)
 {
     struct successors next = { 0 };
+    uint64_t gate = 0;
 
-    int r = find_successors(site->tid, site->address, &next);
+    int r = find_places(site->tid, site->address, &gate, &next);
     if (r < 0)
         return r;
     site->returns = next.returns;
@@ -59,7 +71,7 @@ static int attach_after_read(struct site *site)
     for (size_t i = 0; r == 0 && i < next.count; i++)
         r = attach(site, UPROBE_CONFIRM, next.addresses[i]);
     if (r == 0 && !site->has_gate)
-        r = attach(site, UPROBE_GATE, site->address);
+        r = attach(site, UPROBE_GATE, gate);
     return r;
 }
 

@@ -2,6 +2,8 @@
 
 #include <errno.h>
 
+#include "base/macro.h"
+#include "supervisor/cheap_probes.h"
 #include "supervisor/mappings.h"
 #include "supervisor/write_sites.h"
 
@@ -13,7 +15,7 @@ static struct write_operand operand_of(const struct write_value *value)
                                    .is_int = value->is_int };
 }
 
-static int attach_sites(struct site *site, const char *path, const struct write_sites *found,
+static int attach_sites(struct site *site, int fd, const char *path, const struct write_sites *found,
                         bool is_go)
 {
     struct uprobes gates = { 0 }, confirms = { 0 };
@@ -28,9 +30,12 @@ static int attach_sites(struct site *site, const char *path, const struct write_
               operand_of(&write->arguments[1]), operand_of(&write->arguments[2]) }
         };
         uint64_t cookie = probes_add_write_shape(site->probes, &shape);
-        r = cookie ? uprobes_add(&gates, write->gate, cookie) : -ENOSPC;
-        if (r == 0)
-            r = uprobes_add(&confirms, write->confirm, 0);
+        struct cheap_probes places;
+        if (is_go || !cheap_probes_find(fd, write->gate, false, &places))
+            places = (struct cheap_probes){ write->gate, { write->confirm, write->confirm } };
+        r = cookie ? uprobes_add(&gates, places.gate, cookie) : -ENOSPC;
+        for (size_t i = 0; r == 0 && i < ARRAY_SIZE(places.confirms); i++)
+            r = uprobes_add(&confirms, places.confirms[i], 0);
     }
     /* The gates go last: no thread may park before the probe that backs it up is there. */
     if (r == 0)
@@ -45,8 +50,8 @@ static int attach_file(void *context, int fd, const char *path)
     /* Few files write by themselves, and a write that passes no probe is reported. */
     if (write_sites_read(fd, &found) < 0)
         return 0;
-    int r = attach_sites(context, path, &found, false);
-    return r < 0 ? r : attach_sites(context, path, &found, true);
+    int r = attach_sites(context, fd, path, &found, false);
+    return r < 0 ? r : attach_sites(context, fd, path, &found, true);
 }
 
 int write_probes_attach(struct site *site)
