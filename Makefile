@@ -32,6 +32,7 @@ UNIT_TESTS := $(UNIT_SOURCES:test/unit/%.c=$(BUILD)/unit/%)
 SKELETONS := $(patsubst bpf/%.bpf.c,$(BUILD)/%.skel.h,$(wildcard bpf/*.bpf.c))
 NATIVE_SERVER_SOURCES := $(wildcard test/servers/native/*.c)
 SERVERS := $(addprefix $(BUILD)/servers/,native native-dynamic native-musl strict-go)
+SERVERS += $(BUILD)/servers/shifted-clock.so
 SERVERS += $(addprefix $(BUILD)/servers/http-,go go-pie openssl gnutls)
 SETUPS := $(addprefix setup-,build unit servers node python metrics lint browser)
 
@@ -108,6 +109,10 @@ $(BUILD)/servers/native-musl: SERVER_CC = musl-gcc -static -DWITHOUT_IO_URING
 $(filter $(BUILD)/servers/native%,$(SERVERS)): $(wildcard test/servers/native/*) | setup-servers
 	@mkdir -p $(@D)
 	$(SERVER_CC) -std=gnu17 -D_GNU_SOURCE -pthread -O2 $(WARNINGS) -s -o $@ $(NATIVE_SERVER_SOURCES)
+
+$(BUILD)/servers/shifted-clock.so: test/servers/shifted_clock.c | setup-servers
+	@mkdir -p $(@D)
+	$(CC) -std=gnu17 -D_GNU_SOURCE -shared -fPIC -O2 $(WARNINGS) -o $@ $<
 
 $(BUILD)/servers/strict-go: test/servers/strict.go | setup-servers
 	CGO_ENABLED=0 go build -ldflags='-s -w' -o $@ $<
