@@ -106,6 +106,7 @@ spec:
             - --policy=/etc/callgate/policy/policy.yaml
             - --state=/var/lib/callgate
             - --listen=:9464
+            - --metrics-names=tools
             - "--exclude-namespace=kube-system"
           env:
             - name: NODE_NAME

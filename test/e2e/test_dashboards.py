@@ -122,7 +122,15 @@ def run():
         api.put(shop, lab)
         exporting = [f"OTEL_EXPORTER_OTLP_TRACES_ENDPOINT={collector.url}/v1/traces"]
         launcher = ["env", *exporting, "OTEL_BSP_SCHEDULE_DELAY=0", "no_proxy=127.0.0.1"]
-        options = ["--policy", policy, "--listen", "127.0.0.1:0", *state]
+        options = [
+            "--policy",
+            policy,
+            "--listen",
+            "127.0.0.1:0",
+            "--metrics-names",
+            "tools",
+            *state,
+        ]
         api.agent(*options, mode=None, launcher=launcher)
         metrics = Metrics(*rig.directory.glob("*agent.stderr"))
         dead_agent.bind(("127.0.0.1", 0))

@@ -68,7 +68,8 @@ def test_throttled_agent_judges_every_call(rig):
 def test_frozen_agent_fails_its_liveness_probe_and_can_be_replaced(rig):
     node = Node(rig, options=["--listen", "127.0.0.1:0"], on_failure="closed", max_hold="60s")
     (stderr,) = rig.directory.glob("*agent.stderr")
-    url = f"http://127.0.0.1:{re.search(r'port (\d+)', stderr.read_text())[1]}/healthz"
+    port = re.search(r"port (\d+)", stderr.read_text())[1]
+    url = f"http://127.0.0.1:{port}/healthz"
     probe = urllib.request.build_opener(urllib.request.ProxyHandler({})).open
     server = node.server()
     assert probe(url, timeout=PATIENCE_S).status == 200
@@ -91,7 +92,12 @@ def test_clock_jump_neither_ends_a_hold_nor_renews_a_rate(rig, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setenv("LD_PRELOAD", str(SERVERS / "shifted-clock.so"))
         patch.setenv("CLOCK_SHIFT", str(shift))
-        node = Node(rig, {**BY_NAME, "tools": {"mark": {"rate": "1/h"}}}, on_failure="closed", max_hold="60s")
+        node = Node(
+            rig,
+            {**BY_NAME, "tools": {"mark": {"rate": "1/h"}}},
+            on_failure="closed",
+            max_hold="60s",
+        )
     server = node.server()
     server.call(good())
     for seconds in YEAR_S, -YEAR_S:

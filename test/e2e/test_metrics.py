@@ -17,6 +17,8 @@ from rig import NATIVE
 
 pytestmark = pytest.mark.gate
 
+NAMING = ["--metrics-names", "tools"]
+
 
 def get(port, path):
     connection = http.client.HTTPConnection("127.0.0.1", port, timeout=PATIENCE_S)
@@ -57,7 +59,7 @@ def test_hostile_names_neither_multiply_nor_break_the_series(rig):
     names += [f"listed{number}" for number in range(150)]
     tools = rig.file("tools.json", [{**MARK_TOOL, "name": name} for name in names])
     command = [sys.executable, "-IS", ROOT / "test/servers/changing.py", tools]
-    server, metrics = listening(rig, command)
+    server, metrics = listening(rig, command, *NAMING)
     calls = [wrong_type(tool=name) for name in names]
     calls += [unknown_tool(f"invented{number}") for number in range(300)]
     server.call(*calls)
@@ -72,11 +74,14 @@ def test_hostile_names_neither_multiply_nor_break_the_series(rig):
 
 
 @pytest.mark.parametrize(
-    ("names", "shown"), [("tools", {"vault", "mark"}), ("servers", {"vault"}), ("none", set())]
+    ("names", "shown"),
+    [("tools", {"vault", "mark"}), ("servers", {"vault"}), ("none", set()), (None, set())],
 )
-def test_names_can_be_withheld(rig, names, shown):
+def test_names_are_shown_only_when_asked_for(rig, names, shown):
     policy = rig.policy({"name": "vault"})
-    server, metrics = listening(rig, [NATIVE], *policy, "--metrics-names", names)
+    server, metrics = listening(
+        rig, [NATIVE], *policy, *(["--metrics-names", names] if names else [])
+    )
     server.call(good(), wrong_type())
     metrics.await_sum(2, "calls_total")
     metrics.await_sum(1, "servers")
@@ -90,7 +95,7 @@ def test_a_bad_choice_of_names_is_explained(rig):
 
 def test_gauges_follow_servers_as_they_come_and_go(rig):
     entry = {"name": "native", "match": {"exe": str(NATIVE)}}
-    rig.agent("--cgroup", rig.scope, *rig.policy(entry), "--listen", "127.0.0.1:0")
+    rig.agent("--cgroup", rig.scope, *rig.policy(entry), "--listen", "127.0.0.1:0", *NAMING)
     metrics = Metrics(*rig.directory.glob("*agent.stderr"))
     servers = [rig.server([NATIVE]) for _ in range(20)]
     tools = [server.handshake() for server in servers[1:]]

@@ -68,18 +68,24 @@ static void only_a_live_hold_is_found(UNUSED void **state)
 
 static void only_what_is_held_is_touched(UNUSED void **state)
 {
-    static const enum link_operation touching[] = { LINK_ALTER, LINK_PEEK, LINK_RECALL, LINK_ABANDON, LINK_RESUME };
+    static const enum link_operation touching[] = { LINK_ALTER, LINK_PEEK, LINK_RECALL,
+                                                    LINK_ABANDON, LINK_RESUME };
     static const uint64_t wrong_tickets[] = { 0, TICKET - 1, TICKET + GATE_SLOTS };
     struct supervisor *supervisor = new_supervisor();
-    struct link_request alter = { .operation = LINK_ALTER, .ticket = TICKET, .offset = 5, .len = 2 };
+    struct link_request alter = {
+        .operation = LINK_ALTER, .ticket = TICKET, .offset = 5, .len = 2
+    };
     char buffer[] = "0123456789";
 
     supervisor->probes.holds->slots[SLOT_OF(TICKET)] = hold_on(buffer, 0, 6);
     memcpy(supervisor->exchange->payload, "ab", 2);
     for (size_t i = 0; i < ARRAY_SIZE(touching); i++) {
         for (size_t j = 0; j < ARRAY_SIZE(wrong_tickets); j++) {
-            const struct link_request request = { .operation = touching[i], .ticket = wrong_tickets[j],
-                                                  .pid = getpid(), .len = 2, .kill = true };
+            const struct link_request request = { .operation = touching[i],
+                                                  .ticket = wrong_tickets[j],
+                                                  .pid = getpid(),
+                                                  .len = 2,
+                                                  .kill = true };
             assert_int_equal(requests_perform(supervisor, &request), -ESTALE);
         }
     }

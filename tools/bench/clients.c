@@ -48,7 +48,8 @@ static struct server start(const char *members, char **command)
 static void ask(const struct server *server, const char *method, const char *params)
 {
     char line[256];
-    int len = snprintf(line, sizeof(line), "{\"jsonrpc\":\"2.0\",\"id\":%u,\"method\":\"%s\",\"params\":%s}\n",
+    int len = snprintf(line, sizeof(line),
+                       "{\"jsonrpc\":\"2.0\",\"id\":%u,\"method\":\"%s\",\"params\":%s}\n",
                        ++last_id, method, params);
 
     if (write(server->in, line, len) != len)

@@ -164,7 +164,9 @@ def busy() -> None:
         print(f"  gated / best prototype: {share:.2f}; target 0.7 or more: {verdict(share >= 0.7)}")
     calls = setups["gated"].calls
     whole = allowed == calls and not gaps
-    print(f"  {calls:,} calls, {allowed:,} records, {gaps} gaps; target none lost: {verdict(whole)}")
+    print(
+        f"  {calls:,} calls, {allowed:,} records, {gaps} gaps; target none lost: {verdict(whole)}"
+    )
 
 
 def time_syscalls(*tracepoints: str) -> list[float]:
@@ -230,7 +232,9 @@ def memory() -> None:
         idle = (agent.cpu_seconds() - used) / 20 * 100
     print(f"  target 48 MiB: {verdict(max(sums) <= 48)}")
     growth = max(sums[1] - sums[0], sums[3] - sums[2])
-    print(f"  grew by {growth:.1f} MiB at most; target flat, taken as 1 MiB: {verdict(growth <= 1)}")
+    print(
+        f"  grew by {growth:.1f} MiB at most; target flat, taken as 1 MiB: {verdict(growth <= 1)}"
+    )
     print(f"  idle CPU {idle:.3f}% of a core; target under 0.1%: {verdict(idle < 0.1)}")
 
 

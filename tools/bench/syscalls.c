@@ -19,8 +19,8 @@ static void attach_nothing(const char *tracepoint)
                                         { .code = BPF_JMP | BPF_EXIT } };
     LIBBPF_OPTS(bpf_prog_load_opts, options, .expected_attach_type = BPF_TRACE_RAW_TP,
                 .attach_btf_id = libbpf_find_vmlinux_btf_id(tracepoint, BPF_TRACE_RAW_TP));
-    int program =
-        bpf_prog_load(BPF_PROG_TYPE_TRACING, "nothing", "GPL", nothing, ARRAY_SIZE(nothing), &options);
+    int program = bpf_prog_load(BPF_PROG_TYPE_TRACING, "nothing", "GPL", nothing,
+                                ARRAY_SIZE(nothing), &options);
 
     if (program < 0 || bpf_raw_tracepoint_open(NULL, program) < 0)
         err(1, "%s", tracepoint);

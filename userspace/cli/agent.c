@@ -74,7 +74,9 @@ int command_agent(int argc, char **argv)
     struct kubernetes_flags kubernetes = { 0 };
     AUTO(freep) pid_t *pids = calloc(argc, sizeof(*pids));
     AUTO(freep) const char **cgroups = calloc(argc, sizeof(*cgroups));
-    struct supervisor_options options = { .pids = pids, .cgroups = cgroups, .on_ready = say_ready };
+    struct supervisor_options options = {
+        .pids = pids, .cgroups = cgroups, .metrics_names = METRICS_NAME_NONE, .on_ready = say_ready
+    };
 
     if (!pids || !cgroups)
         return log_error(EXIT_FAILURE, "out of memory");

@@ -53,7 +53,7 @@ int command_run(int argc, char **argv)
 {
     struct common_options common = { .policy.default_mode = MODE_ENFORCE,
                                      .stop_at_operands = true };
-    struct supervisor_options options = { 0 };
+    struct supervisor_options options = { .metrics_names = METRICS_NAME_NONE };
 
     for (int option; (option = options_next(&common, argc, argv, rows)) != OPTIONS_END;) {
         if (option == OPTION_LISTEN) {

@@ -216,7 +216,8 @@ static void work(struct loop *loop)
         sources[PATHS].fd = inquiring ? engine->setup.answers_fd : -1;
         sources[SERVICES].fd =
             inquiring && engine->services ? service_client_fd(engine->services) : -1;
-        __atomic_store_n(&engine->setup.board->attention, napping ? ATTENTION_NAPPING : ATTENTION_ASLEEP, __ATOMIC_SEQ_CST);
+        __atomic_store_n(&engine->setup.board->attention,
+                         napping ? ATTENTION_NAPPING : ATTENTION_ASLEEP, __ATOMIC_SEQ_CST);
         ppoll(sources, ARRAY_SIZE(sources), &timeout, NULL);
     }
 }

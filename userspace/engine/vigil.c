@@ -13,15 +13,17 @@ void vigil_begin(struct vigil *vigil)
 {
     cpu_set_t cpus;
 
-    if (getenv("X_WINDOW")) WINDOW_NS = atoi(getenv("X_WINDOW")) * NS_PER_US;
-    if (getenv("X_YIELD")) YIELD = atoi(getenv("X_YIELD"));
+    if (getenv("X_WINDOW"))
+        WINDOW_NS = atoi(getenv("X_WINDOW")) * NS_PER_US;
+    if (getenv("X_YIELD"))
+        YIELD = atoi(getenv("X_YIELD"));
     vigil->has_spare_cpu = sched_getaffinity(0, sizeof(cpus), &cpus) < 0 || CPU_COUNT(&cpus) > 1;
 }
 
 void vigil_note_hold(struct vigil *vigil, uint64_t now_ns)
 {
-    vigil->streak =
-        now_ns - vigil->last_hold_ns < WINDOW_NS ? MIN(vigil->streak + 1, 2 * STREAK) : vigil->streak / 2;
+    vigil->streak = now_ns - vigil->last_hold_ns < WINDOW_NS ? MIN(vigil->streak + 1, 2 * STREAK)
+                                                             : vigil->streak / 2;
     vigil->last_hold_ns = now_ns;
 }
 
@@ -35,7 +37,8 @@ bool vigil_keep(struct vigil *vigil, const struct backlog *ring, struct board *b
     until_ns = MIN(until_ns, vigil->last_hold_ns + WINDOW_NS);
     __atomic_store_n(&board->attention, ATTENTION_FULL, __ATOMIC_RELAXED);
     for (; now_ns < until_ns && backlog_bytes(ring) == 0; now_ns = monotonic_ns())
-        if (YIELD) sched_yield(); /* the server or its client may want this very CPU */
+        if (YIELD)
+            sched_yield(); /* the server or its client may want this very CPU */
     if (now_ns < until_ns && now_ns < vigil->last_rest_ns + REST_NS)
         return true;
     vigil->last_rest_ns = now_ns;

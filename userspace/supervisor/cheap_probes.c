@@ -76,8 +76,8 @@ bool cheap_probes_find(int fd, uint64_t offset, bool guards_input, struct cheap_
         (guards_input && uses_memory(&comparison)) || !decode(fd, comparison.next, &branch) ||
         branch.flow != FLOW_BRANCH || !is_emulated(&branch) || branch.target <= branch.address)
         return false;
-    *ret = (struct cheap_probes){
-        branch.address, { find_confirm(fd, branch.next), find_confirm(fd, branch.target) }
-    };
+    *ret =
+        (struct cheap_probes){ branch.address,
+                               { find_confirm(fd, branch.next), find_confirm(fd, branch.target) } };
     return ret->confirms[0] && ret->confirms[1];
 }

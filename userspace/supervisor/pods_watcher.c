@@ -170,8 +170,7 @@ static bool is_same_file(const struct stat *a, const struct stat *b)
 void watcher_renew_credentials(struct watcher *watcher)
 {
     AUTO(closep)
-    int token = open_credential(watcher, 0),
-        certificates = open_credential(watcher, 1);
+    int token = open_credential(watcher, 0), certificates = open_credential(watcher, 1);
     struct stat now[ARRAY_SIZE(watcher->sent)];
 
     if (fstat(token, &now[0]) < 0 || fstat(certificates, &now[1]) < 0 ||

@@ -31,8 +31,9 @@ static int find_places(pid_t tid, uint64_t address, uint64_t *gate, struct succe
 
     uint64_t base = address - location.offset;
     *gate = base + cheap.gate;
-    *ret = (struct successors){ .count = 2,
-                                .addresses = { base + cheap.confirms[0], base + cheap.confirms[1] } };
+    *ret =
+        (struct successors){ .count = 2,
+                             .addresses = { base + cheap.confirms[0], base + cheap.confirms[1] } };
     return 0;
 }
 

@@ -15,8 +15,8 @@ static struct write_operand operand_of(const struct write_value *value)
                                    .is_int = value->is_int };
 }
 
-static int attach_sites(struct site *site, int fd, const char *path, const struct write_sites *found,
-                        bool is_go)
+static int attach_sites(struct site *site, int fd, const char *path,
+                        const struct write_sites *found, bool is_go)
 {
     struct uprobes gates = { 0 }, confirms = { 0 };
     int r = 0;

@@ -54,6 +54,9 @@ inventory:
 # Of /metrics, /healthz, /readyz and /inventory.
 port: 9464
 
+# What /metrics, which needs no token, may name: tools, servers or none.
+metricsNames: tools
+
 # These two need the Prometheus Operator's resource types.
 podMonitor:
   enabled: false

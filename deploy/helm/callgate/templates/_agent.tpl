@@ -6,6 +6,7 @@
 - --policy=/etc/callgate/policy/policy.yaml
 - --state=/var/lib/callgate
 - --listen=:{{ .Values.port }}
+- --metrics-names={{ .Values.metricsNames }}
 {{- range .Values.selection.namespaces }}
 - {{ print "--namespace=" . | quote }}
 {{- end }}
