@@ -8,6 +8,7 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
+#include "base/macro.h"
 #include "engine/confine.h"
 
 /* Each is harmless if it is let through, and then gives something other than EPERM. */
