@@ -18,6 +18,12 @@ static inline int hex_value(char byte)
     return letter >= 'a' && letter <= 'f' ? letter - 'a' + 10 : -1;
 }
 
+#define STRING_LOOKBEHIND 3
+
+/* Skips what is well formed in a string, from the start of one character to the start of another or
+ * the closing quote. Reads STRING_LOOKBEHIND bytes before `at`. Only if simd_enabled. */
+const char *json_skip_string_blocks(const char *at, const char *end, bool *has_escape);
+
 /* Finds a key that an earlier one of `object` equals, or NULL. Returns 0 or -ENOMEM. */
 int json_find_repeated_key(struct json_doc *doc, const struct json_node *object,
                            const struct json_node **ret);

@@ -1,16 +1,17 @@
 /* Finding, naming and respelling the nodes of a scanned document. */
 #include "json/internal.h"
+#include "json/plain.h"
 
 #define KEYS_ON_STACK 16
 
 const struct json_node *json_member(const struct json_node *object, const char *name)
 {
-    struct text wanted = text_of(name);
-
     if (!json_is(object, JSON_KIND_OBJECT))
         return NULL;
+    struct text wanted = text_of(name);
     JSON_EACH_MEMBER(key, object)
-        if (json_decodes_to(key, wanted))
+        if (key->escaped ? json_decodes_to(key, wanted)
+                         : json_names_equal(JSON_SPELLING(key), wanted))
             return key + 1;
     return NULL;
 }

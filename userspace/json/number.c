@@ -90,8 +90,19 @@ static int64_t scale_of(const struct decimal *d)
     return scale_difference(d, &no_exponent);
 }
 
+/* Digits alone, as most numbers are. JSON allows them no leading zero. */
+static bool is_natural(const struct json_node *number)
+{
+    for (size_t i = 0; i < number->len; i++)
+        if (!is_digit(number->start[i]))
+            return false;
+    return true;
+}
+
 bool json_is_integral(const struct json_node *number)
 {
+    if (is_natural(number))
+        return true;
     struct decimal d = parse(number);
     return scale_of(&d) >= 0;
 }

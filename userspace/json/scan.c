@@ -1,10 +1,8 @@
-/* The grammar. It keeps no stack: while a container is open, its `span` holds its parent's index.
- */
+/* The grammar. It keeps no stack: while a container is open, its `span` says how far back its
+ * parent is, its `len` a filter of its keys, and `escaped` whether two of those might be equal. */
+#include "base/simd.h"
 #include "json/internal.h"
-
-#ifdef __SSE2__
-#include <emmintrin.h>
-#endif
+#include "json/plain.h"
 
 #define FIRST_CAPACITY 64
 #define KEPT_CAPACITY (64 * KIB)
@@ -12,14 +10,22 @@
 struct scanner {
     struct json_doc *doc;
     const char *start, *at, *end;
-    uint32_t open; /* index of the innermost open container */
+    struct json_node *next, *limit; /* of the document's free nodes */
+    struct json_node *open;         /* the innermost open container */
     unsigned depth, max_depth;
-    struct json_failure failure;
+    struct json_failure *failure;
 };
+
+/* Tells the compiler which paths need not be quick. */
+__attribute__((cold, noinline)) static void
+note_failure(struct json_failure *failure, enum json_fault fault, size_t offset, const char *reason)
+{
+    *failure = (struct json_failure){ fault, offset, reason };
+}
 
 static bool fail(struct scanner *s, enum json_fault fault, const char *reason)
 {
-    s->failure = (struct json_failure){ fault, (size_t)(s->at - s->start), reason };
+    note_failure(s->failure, fault, (size_t)(s->at - s->start), reason);
     return false;
 }
 
@@ -42,71 +48,58 @@ static bool take(struct scanner *s, char byte)
     return true;
 }
 
-static void skip_space(struct scanner *s)
+/* Returns the byte after it, as peek() does. */
+static char skip_space(struct scanner *s)
 {
-    while (s->at < s->end && (uint8_t)*s->at <= ' ' &&
-           (*s->at == ' ' || *s->at == '\n' || *s->at == '\r' || *s->at == '\t'))
-        s->at++;
+    for (; __builtin_expect(s->at < s->end, true); s->at++) {
+        char byte = *s->at;
+        if (__builtin_expect((uint8_t)byte > ' ', true) ||
+            (byte != ' ' && byte != '\n' && byte != '\r' && byte != '\t'))
+            return byte;
+    }
+    return '\0';
 }
 
-static bool grow_nodes(struct scanner *s)
+/* Returns NULL, or why not. */
+__attribute__((cold, noinline)) static const char *grow_nodes(struct json_doc *doc)
 {
-    struct json_doc *doc = s->doc;
     size_t capacity = MAX(doc->node_capacity * 2, FIRST_CAPACITY);
 
     if (capacity > JSON_MAX_NODES)
-        return fail(s, JSON_FAULT_SIZE, "too many values");
+        return "too many values";
     struct json_node *nodes = realloc(doc->nodes, capacity * sizeof(*nodes));
     if (!nodes)
-        return fail(s, JSON_FAULT_SIZE, "out of memory");
+        return "out of memory";
     doc->nodes = nodes;
     doc->node_capacity = capacity;
+    return NULL;
+}
+
+static bool make_room(struct scanner *s)
+{
+    struct json_doc *doc = s->doc;
+    size_t count = doc->node_capacity, open = s->depth ? (size_t)(s->open - doc->nodes) : 0;
+    const char *error = grow_nodes(doc);
+
+    if (error)
+        return fail(s, JSON_FAULT_SIZE, error);
+    s->open = doc->nodes + open;
+    s->next = doc->nodes + count;
+    s->limit = doc->nodes + doc->node_capacity;
     return true;
 }
 
 /* Adds a node for the text from `start` to the cursor. */
-static inline bool add_node(struct scanner *s, enum json_kind kind, const char *start, bool escaped)
+static bool add_node(struct scanner *s, enum json_kind kind, const char *start, bool escaped)
 {
-    struct json_doc *doc = s->doc;
-
-    if (doc->node_count == doc->node_capacity && !grow_nodes(s))
+    if (s->next == s->limit && !make_room(s))
         return false;
-    doc->nodes[doc->node_count++] = (struct json_node){ .start = start,
-                                                        .len = (uint32_t)(s->at - start),
-                                                        .span = 1,
-                                                        .kind = kind,
-                                                        .escaped = escaped };
+    *s->next++ = (struct json_node){ .start = start,
+                                     .len = (uint32_t)(s->at - start),
+                                     .span = 1,
+                                     .kind = kind,
+                                     .escaped = escaped };
     return true;
-}
-
-/* Skips ASCII that stands for itself in a string: a vector, a word, then a byte at a time. */
-static const char *skip_plain(const char *at, const char *end)
-{
-    const uint64_t ones = UINT64_MAX / 0xff;
-
-#ifdef __SSE2__
-    for (; end - at >= 16; at += 16) {
-        __m128i bytes = _mm_loadu_si128((const __m128i *)at);
-        __m128i marks = _mm_or_si128(_mm_cmpeq_epi8(bytes, _mm_set1_epi8('"')),
-                                     _mm_cmpeq_epi8(bytes, _mm_set1_epi8('\\')));
-        /* The comparison is signed, so it finds controls and non-ASCII bytes at once. */
-        int stops =
-            _mm_movemask_epi8(_mm_or_si128(marks, _mm_cmplt_epi8(bytes, _mm_set1_epi8(' '))));
-        if (stops)
-            return at + __builtin_ctz(stops);
-    }
-#endif
-    for (; end - at >= 8; at += 8) {
-        uint64_t word;
-        memcpy(&word, at, sizeof(word));
-        /* Each subtraction sets the top bit of a byte that is below what it takes away. */
-        uint64_t marks = ((word ^ ones * '"') - ones) | ((word ^ ones * '\\') - ones);
-        if ((word | marks | (word - ones * ' ')) & ones * 0x80)
-            break;
-    }
-    while (at < end && (int8_t)*at >= ' ' && *at != '"' && *at != '\\')
-        at++;
-    return at;
 }
 
 static bool scan_escape(struct scanner *s)
@@ -145,17 +138,17 @@ static bool scan_non_ascii(struct scanner *s)
     return true;
 }
 
-static bool scan_string(struct scanner *s)
+/* Goes from the start of any character to just past the closing quote. */
+__attribute__((noinline)) static bool finish_string(struct scanner *s, bool *escaped)
 {
-    const char *start = s->at++;
-    bool escaped = false;
-
+    if (simd_enabled && s->end - s->at >= BLOCK_BYTES && s->at - s->start >= STRING_LOOKBEHIND)
+        s->at = json_skip_string_blocks(s->at, s->end, escaped);
     for (;;) {
-        s->at = skip_plain(s->at, s->end);
+        s->at = json_skip_plain(s->at, s->end);
         if (take(s, '"'))
-            return add_node(s, JSON_KIND_STRING, start, escaped);
+            return true;
         if (take(s, '\\')) {
-            escaped = true;
+            *escaped = true;
             if (!scan_escape(s))
                 return false;
         } else if ((uint8_t)peek(s) < ' ') {
@@ -164,6 +157,23 @@ static bool scan_string(struct scanner *s)
             return false;
         }
     }
+}
+
+static bool scan_string(struct scanner *s)
+{
+    const char *start = s->at;
+
+    s->at = json_skip_plain(start + 1, s->end);
+    if (__builtin_expect(take(s, '"'), true))
+        return add_node(s, JSON_KIND_STRING, start, false);
+
+    /* A copy, since a scanner whose address is never given out can live in registers. */
+    struct scanner rest = { .start = s->start, .at = s->at, .end = s->end, .failure = s->failure };
+    bool escaped = false;
+    if (!finish_string(&rest, &escaped))
+        return false;
+    s->at = rest.at;
+    return add_node(s, JSON_KIND_STRING, start, escaped);
 }
 
 static bool scan_digits(struct scanner *s)
@@ -203,30 +213,31 @@ static bool scan_word(struct scanner *s, struct text word, enum json_kind kind)
 
 static bool open_container(struct scanner *s, enum json_kind kind)
 {
-    uint32_t index = (uint32_t)s->doc->node_count;
-
     if (s->depth == s->max_depth)
         return fail(s, JSON_FAULT_DEPTH, "nested too deeply");
     if (!add_node(s, kind, s->at, false))
         return false;
-    s->doc->nodes[index].span = s->open;
-    s->open = index;
+    struct json_node *container = s->next - 1;
+    container->span = (uint32_t)(container - s->open);
+    s->open = container;
     s->depth++;
     s->at++;
     return true;
 }
 
-static bool close_container(struct scanner *s, struct json_node *container)
+static bool close_container(struct scanner *s)
 {
-    uint32_t parent = container->span;
+    struct json_node *container = s->open;
     const struct json_node *repeated;
 
-    container->span = (uint32_t)s->doc->node_count - s->open;
-    container->len = (uint32_t)(s->at - container->start);
-    s->open = parent;
+    s->at++;
     s->depth--;
-    if (container->kind == JSON_KIND_ARRAY || container->count < 2)
+    s->open -= container->span;
+    container->span = (uint32_t)(s->next - container);
+    container->len = (uint32_t)(s->at - container->start);
+    if (!container->escaped)
         return true;
+    container->escaped = false;
     if (json_find_repeated_key(s->doc, container, &repeated) < 0)
         return fail(s, JSON_FAULT_SIZE, "out of memory");
     if (!repeated)
@@ -238,10 +249,11 @@ static bool close_container(struct scanner *s, struct json_node *container)
 /* Scans a scalar, or only the opening bracket of a container. */
 static bool begin_value(struct scanner *s)
 {
-    skip_space(s);
-    switch (peek(s)) {
-    case '"':
+    char first = skip_space(s);
+
+    if (first == '"')
         return scan_string(s);
+    switch (first) {
     case '{':
         return open_container(s, JSON_KIND_OBJECT);
     case '[':
@@ -258,30 +270,50 @@ static bool begin_value(struct scanner *s)
     }
 }
 
+/* Plain keys that differ in their length or at either end cannot be equal. */
+static void filter_key(struct json_node *object, const struct json_node *key)
+{
+    const uint8_t *bytes = (const uint8_t *)key->start;
+    uint32_t print = bytes[1] | bytes[key->len - 2] << 8 | key->len << 16;
+    uint32_t bit = UINT32_C(1) << (print * UINT32_C(0x9e3779b1) >> 27);
+    if (object->len & bit || key->escaped)
+        object->escaped = true;
+    object->len |= bit;
+}
+
 static bool scan_key(struct scanner *s)
 {
-    skip_space(s);
-    if (peek(s) != '"')
+    if (skip_space(s) != '"')
         return fail_syntax(s, "expected a quoted key");
     if (!scan_string(s))
         return false;
-    skip_space(s);
-    return take(s, ':') || fail_syntax(s, "expected ':'");
+    filter_key(s->open, s->next - 1);
+    if (skip_space(s) != ':')
+        return fail_syntax(s, "expected ':'");
+    s->at++;
+    return true;
 }
 
-/* Closes the innermost container, or begins its next child. */
-static bool continue_container(struct scanner *s)
+/* Closes the containers that end here, and goes on to where the next value starts, if one does. */
+static bool find_next_value(struct scanner *s)
 {
-    struct json_node *container = &s->doc->nodes[s->open];
-    bool is_object = container->kind == JSON_KIND_OBJECT;
+    while (s->depth) {
+        bool is_object = s->open->kind == JSON_KIND_OBJECT;
+        char byte = skip_space(s);
 
-    skip_space(s);
-    if (take(s, is_object ? '}' : ']'))
-        return close_container(s, container);
-    if (container->count > 0 && !take(s, ','))
-        return fail_syntax(s, is_object ? "expected ',' or '}'" : "expected ',' or ']'");
-    container->count++;
-    return (!is_object || scan_key(s)) && begin_value(s);
+        if (byte == ',' && s->open->count > 0) {
+            s->at++;
+        } else if (byte == (is_object ? '}' : ']')) {
+            if (!close_container(s))
+                return false;
+            continue;
+        } else if (s->open->count > 0) {
+            return fail_syntax(s, is_object ? "expected ',' or '}'" : "expected ',' or ']'");
+        }
+        s->open->count++;
+        return !is_object || scan_key(s);
+    }
+    return true;
 }
 
 static bool scan_document(struct scanner *s)
@@ -289,24 +321,18 @@ static bool scan_document(struct scanner *s)
     if (s->end - s->start > UINT32_MAX)
         return fail(s, JSON_FAULT_SIZE, "the text is too long");
     do {
-        if (!(s->depth ? continue_container(s) : begin_value(s)))
+        if (!begin_value(s) || !find_next_value(s))
             return false;
     } while (s->depth);
     skip_space(s);
     return s->at == s->end || fail_syntax(s, "text follows the value");
 }
 
-const struct json_node *json_scan(struct json_doc *doc, struct text text, unsigned max_depth,
-                                  struct json_failure *failure)
+__attribute__((flatten)) const struct json_node *
+json_scan(struct json_doc *doc, struct text text, unsigned max_depth, struct json_failure *failure)
 {
     const char *start = text.len ? text.ptr : "";
-    struct scanner s = {
-        .doc = doc,
-        .start = start,
-        .at = start,
-        .end = start + text.len,
-        .max_depth = MIN(max_depth, JSON_MAX_DEPTH),
-    };
+    struct json_failure unwanted;
 
     /* One huge message must not pin its memory for good. */
     if (doc->node_capacity > MAX(KEPT_CAPACITY, text.len)) {
@@ -314,13 +340,21 @@ const struct json_node *json_scan(struct json_doc *doc, struct text text, unsign
         doc->node_capacity = 0;
         buf_clear(&doc->key_slots);
     }
-    doc->node_count = 0;
-    if (scan_document(&s))
-        return doc->nodes;
-    doc->node_count = 0;
-    if (failure)
-        *failure = s.failure;
-    return NULL;
+    struct scanner s = {
+        .doc = doc,
+        .start = start,
+        .at = start,
+        .end = start + text.len,
+        .next = doc->nodes,
+        .limit = doc->nodes ? doc->nodes + doc->node_capacity : NULL,
+        .open = doc->nodes,
+        .max_depth = MIN(max_depth, JSON_MAX_DEPTH),
+        .failure = failure ? failure : &unwanted,
+    };
+    bool scanned = scan_document(&s);
+
+    doc->node_count = scanned ? (size_t)(s.next - doc->nodes) : 0;
+    return scanned ? doc->nodes : NULL;
 }
 
 void json_doc_free(struct json_doc *doc)
