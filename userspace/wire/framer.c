@@ -1,9 +1,11 @@
 #include "wire/framer.h"
 
 #include <ctype.h>
-#include <strings.h>
 
 #include "base/macro.h"
+#include "base/simd.h"
+#include "wire/nested.h"
+#include "json/plain.h"
 
 enum member_part {
     PART_NONE, /* not in a message's object */
@@ -82,20 +84,40 @@ static void decode_key(struct text raw, char *name)
     *name = '\0';
 }
 
-static void end_key(struct framer *framer)
+/* `word` is all lower-case letters. */
+static inline bool is_in_any_case(struct text name, struct text word)
 {
-    char name[sizeof(framer->key) + 1];
+    if (name.len != word.len)
+        return false;
+    if (memcmp(name.ptr, word.ptr, word.len) == 0)
+        return true;
+    for (size_t i = 0; i < word.len; i++)
+        if ((name.ptr[i] | 0x20) != word.ptr[i])
+            return false;
+    return true;
+}
 
-    decode_key((struct text){ framer->key, framer->key_len }, name);
-    framer->hints.has_jsonrpc |= strcasecmp(name, "jsonrpc") == 0;
-    framer->hints.has_method |= strcasecmp(name, "method") == 0;
+static inline void note_key(struct framer *framer, struct text name)
+{
     framer->member = PART_VALUE;
-    if (strcmp(name, "id") == 0 && !framer->is_batch) {
+    if (is_in_any_case(name, TEXT("jsonrpc"))) {
+        framer->hints.has_jsonrpc = true;
+    } else if (is_in_any_case(name, TEXT("method"))) {
+        framer->hints.has_method = true;
+    } else if (text_equal(TEXT("id"), name) && !framer->is_batch) {
         framer->hints.id_len = 0;
         if (!framer->id_seen)
             framer->member = PART_BEFORE_ID;
         framer->id_seen = true;
     }
+}
+
+static void end_key(struct framer *framer)
+{
+    char name[sizeof(framer->key) + 1];
+
+    decode_key((struct text){ framer->key, framer->key_len }, name);
+    note_key(framer, text_of(name));
 }
 
 static void end_id(struct framer *framer)
@@ -121,12 +143,16 @@ static void add_to_id(struct framer *framer, char byte)
     }
 }
 
+static uint64_t member_depth(const struct framer *framer)
+{
+    return framer->is_batch ? 2 : 1;
+}
+
 /* Follows the members of a message. Called before `byte` changes the string state. */
 static void follow_member(struct framer *framer, char byte)
 {
-    uint64_t member_depth = framer->is_batch ? 2 : 1;
-
-    if (!framer->in_string && framer->depth == member_depth && (byte == ',' || byte == '}')) {
+    if (!framer->in_string && framer->depth == member_depth(framer) &&
+        (byte == ',' || byte == '}')) {
         if (framer->member == PART_ID)
             end_id(framer);
         framer->member = PART_BEFORE_KEY;
@@ -145,24 +171,62 @@ static void follow_member(struct framer *framer, char byte)
     }
 }
 
-/* Leading bytes of a string that are not a quote, backslash or control character. */
-static size_t plain_run(struct text text)
+/* Past the string at `at`, if all of it is there and is plain ASCII; else `at`. */
+static inline const char *skip_plain_string(const char *at, const char *end)
 {
-    const uint64_t ones = 0x0101010101010101;
-    size_t len = 0;
+    if (at == end || *at != '"')
+        return at;
+    const char *last = json_skip_plain(at + 1, end);
+    return last < end && *last == '"' ? last + 1 : at;
+}
 
-    for (; text.len - len >= 8; len += 8) {
-        uint64_t word;
-        memcpy(&word, text.ptr + len, sizeof(word));
-        uint64_t borrows =
-            ((word ^ (ones * '"')) - ones) | ((word ^ (ones * '\\')) - ones) | (word - ones * ' ');
-        if (borrows & ~word & (ones * 0x80))
-            break;
+/* Past the digits at `at`, unless the first is a zero. */
+static const char *skip_positive(const char *at, const char *end)
+{
+    if (at < end && *at != '0')
+        while (at < end && *at >= '0' && *at <= '9')
+            at++;
+    return at;
+}
+
+/* Takes whole members that are spelt in the usual way, and the key of the first that is not. */
+static const char *skip_plain_members(struct framer *framer, const char *at, const char *end)
+{
+    for (const char *colon; (colon = skip_plain_string(at, end)) != at;) {
+        note_key(framer, (struct text){ at + 1, (size_t)(colon - at) - 2 });
+        if (colon == end || *colon != ':')
+            return colon;
+        const char *value = colon + 1, *comma = skip_plain_string(value, end);
+        if (comma == value)
+            comma = skip_positive(value, end);
+        if (comma == value || comma == end || *comma != ',' || comma - value > WIRE_MAX_ID)
+            return framer->member == PART_VALUE ? value : colon;
+        if (framer->member == PART_BEFORE_ID) {
+            framer->hints.id_len = (uint16_t)(comma - value);
+            memmove(framer->hints.id, value, (size_t)(comma - value));
+        }
+        framer->member = PART_BEFORE_KEY;
+        at = comma + 1;
     }
-    while (len < text.len && text.ptr[len] != '"' && text.ptr[len] != '\\' &&
-           (uint8_t)text.ptr[len] >= ' ')
-        len++;
-    return len;
+    return at;
+}
+
+/* Deals with some leading bytes, perhaps none, more quickly than take() would one at a time. The
+ * frame does not end among them. */
+static size_t take_shortcut(struct framer *framer, struct text input)
+{
+    const char *end = input.ptr + input.len;
+    uint64_t floor = member_depth(framer);
+
+    if (framer->member == PART_BEFORE_KEY && framer->depth == floor)
+        return (size_t)(skip_plain_members(framer, input.ptr, end) - input.ptr);
+    if (framer->member != PART_VALUE && framer->member != PART_NONE)
+        return 0;
+    if (framer->depth > floor && simd_enabled && input.len)
+        return framer_skip_nested(framer, input, floor);
+    if (framer->in_string && !framer->after_backslash)
+        return (size_t)(json_skip_plain(input.ptr, end) - input.ptr);
+    return 0;
 }
 
 /* Returns whether `byte` closes the frame's outermost container. */
@@ -209,9 +273,7 @@ static size_t take(struct framer *framer, struct text input)
             end_frame(framer);
             return at + 1;
         }
-        if (framer->in_string && !framer->after_backslash && framer->member != PART_KEY &&
-            framer->member != PART_ID)
-            at += plain_run(text_skip(input, at + 1));
+        at += take_shortcut(framer, text_skip(input, at + 1));
     }
     return input.len;
 }
