@@ -5,6 +5,8 @@
 #include <errno.h>
 #include <stdarg.h>
 
+#include "schema/outline.h"
+
 #define MAX_PROGRAM_BYTES (64 * MIB)
 #define MAX_CHAIN 256
 #define BEING_MEASURED UINT32_MAX
@@ -188,6 +190,7 @@ static bool compile_all(struct compiler *c, struct text source)
     for (struct subschema *each = c->queue; each; each = each->next)
         if (!measure_chains(c, each, 0))
             return false;
+    schema_draw_outlines(c);
     return true;
 }
 

@@ -2,7 +2,6 @@
  * members need to know about the subschemas that passed. */
 #include "schema/validator.h"
 
-#define MAX_DEPTH 2048
 #define MAX_VISITS (4 * MIB)
 #define TICKS_PER_STEP 64
 
@@ -150,7 +149,7 @@ bool schema_evaluate(struct schema_validator *v, const struct frame *parent,
 
     if (!spend(v, 1 + subschema->op_count / 2))
         return false;
-    if (v->depth == MAX_DEPTH)
+    if (v->depth == MAX_EVALUATION_DEPTH)
         return budget_exhaust(&v->budget, "depth");
     v->depth++;
     bool passed = run_ops(v, &frame);

@@ -151,7 +151,18 @@ struct op {
     };
 };
 
+/* What a subschema asks, where that is simple: see outline.h. All zeroes says nothing. */
+struct outline {
+    uint8_t free_kinds;     /* enum type_set: the scalars that pass whatever their value */
+    uint8_t outlined_kinds; /* the containers of which it asks only what follows */
+    uint32_t steps;
+    uint32_t min_items, max_items;
+    uint64_t required; /* a bit for each of the properties */
+    const struct subschema *items, *additional;
+};
+
 struct subschema {
+    struct outline outline;
     struct op *ops;
     size_t op_count;
     const struct op *properties; /* NULL unless it declares some */
@@ -176,6 +187,7 @@ struct schema {
     struct document *documents;
     struct regex *regexes;
     struct subschema *root;
+    bool has_outlines;
 };
 
 static inline const struct op *ops_end(const struct subschema *subschema)

@@ -2,8 +2,6 @@
  * object passed, by whatever route, so it is judged only after the whole instance has passed. */
 #include "schema/validator.h"
 
-#define NODES_PER_STEP 8
-
 static uint32_t *slot_of(const struct schema_validator *v, const struct json_node *node)
 {
     return (uint32_t *)v->per_node.ptr + (node - v->root);

@@ -1,6 +1,8 @@
 /* The passes of one validation. */
 #include "schema/validator.h"
 
+#include "schema/outline.h"
+
 struct schema_validator *schema_validator_new(void)
 {
     struct schema_validator *v = calloc(1, sizeof(*v));
@@ -12,15 +14,22 @@ struct schema_validator *schema_validator_new(void)
     return v;
 }
 
-static void each_buffer(struct schema_validator *v, void (*action)(struct buf *))
+static inline void each_buffer(struct schema_validator *v, void (*action)(struct buf *))
 {
     struct buf *buffers[] = {
         &v->visits, &v->evaluated, &v->ticks,     &v->per_node, &v->unknown, &v->stripped,
         &v->slots,  &v->decoded,   &v->canonical, &v->pointer,  &v->reason,  &v->mend,
     };
 
+#pragma GCC unroll 16
     for (size_t i = 0; i < ARRAY_SIZE(buffers); i++)
         action(buffers[i]);
+}
+
+static void clear_if_used(struct buf *buf)
+{
+    if (buf->ptr || buf->failed)
+        buf_clear(buf);
 }
 
 void schema_validator_free(struct schema_validator *validator)
@@ -91,11 +100,17 @@ const struct schema_result *schema_validate_excusing(struct schema_validator *va
 {
     struct schema_result *result = &validator->result;
 
-    each_buffer(validator, buf_clear);
+    each_buffer(validator, clear_if_used);
     validator->budget = (struct budget){ .steps = max_steps };
+    validator->flags = flags;
     validator->excuses = excuses;
     validator->ranks_branches = excuses != 0;
-    *result = (struct schema_result){ 0 };
+    *result = (struct schema_result){ .valid = true };
+    if (!excuses && schema_fits_outline(validator, schema, instance))
+        return result;
+
+    each_buffer(validator, clear_if_used);
+    validator->budget = (struct budget){ .steps = max_steps };
     result->valid = judge(validator, schema, instance, flags) &&
                     (validator->unknown.len == 0 || judge_stripped(validator, schema));
     if (result->valid) {

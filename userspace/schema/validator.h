@@ -4,6 +4,9 @@
 
 #include "schema/program.h"
 
+#define MAX_EVALUATION_DEPTH 2048
+#define NODES_PER_STEP 8 /* in a pass over the whole instance */
+
 /* The flags that let through what the schema itself refuses. */
 #define LENIENCE (SCHEMA_DEFAULTS_SATISFY_REQUIRED | SCHEMA_COLLECT_UNKNOWN)
 
