@@ -3,6 +3,7 @@
 #include <ctype.h>
 
 #include "wire/framer.h"
+#include "json/plain.h"
 
 #define NAME(literal)                                                                              \
     {                                                                                              \
@@ -47,8 +48,9 @@ enum {
     KEY_ERROR,
     MESSAGE_KEYS
 };
-static const char *const message_keys[MESSAGE_KEYS] = { "jsonrpc", "id",     "method",
-                                                        "params",  "result", "error" };
+static const struct text message_keys[MESSAGE_KEYS] = { NAME("jsonrpc"), NAME("id"),
+                                                        NAME("method"),  NAME("params"),
+                                                        NAME("result"),  NAME("error") };
 
 enum {
     KEY_NAME,
@@ -56,7 +58,7 @@ enum {
     KEY_META,
     CALL_KEYS
 };
-static const char *const call_keys[CALL_KEYS] = { "name", "arguments", "_meta" };
+static const struct text call_keys[CALL_KEYS] = { NAME("name"), NAME("arguments"), NAME("_meta") };
 
 /* Go folds the long s and the Kelvin sign onto ASCII letters; Java does so with the Turkish i. */
 static uint32_t fold_case(uint32_t c)
@@ -87,6 +89,14 @@ static bool resembles(struct text text, const char *name)
     return text.len == 0 || text.ptr[0] == '\0';
 }
 
+static bool resembles_any(struct text text, const struct text *names, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (resembles(text, names[i].ptr))
+            return true;
+    return false;
+}
+
 static bool is_plain_name(struct text name)
 {
     if (name.len == 0 || name.len > MCP_MAX_NAME)
@@ -104,23 +114,22 @@ static void blame(struct envelope *envelope, enum wire_fault_id fault)
 }
 
 /* Fills `values` from the members with exactly those `names`. False if another resembles one. */
-static bool pick_members(const struct json_node *object, const char *const *names, size_t count,
+static bool pick_members(const struct json_node *object, const struct text *names, size_t count,
                          struct buf *scratch, const struct json_node **values)
 {
     bool unambiguous = true;
 
     JSON_EACH_MEMBER(key, object) {
-        struct text name = json_decode(key, scratch);
+        struct text name = key->escaped ? json_decode(key, scratch) : JSON_SPELLING(key);
+        size_t i = 0;
+
         unambiguous &= !(key->escaped && scratch->failed);
-        for (size_t i = 0; i < count; i++) {
-            if (!resembles(name, names[i]))
-                continue;
-            if (text_is(name, names[i]))
-                values[i] = key + 1;
-            else
-                unambiguous = false;
-            break;
-        }
+        while (i < count && !json_names_equal(name, names[i]))
+            i++;
+        if (i < count)
+            values[i] = key + 1;
+        else
+            unambiguous &= !resembles_any(name, names, count);
     }
     return unambiguous;
 }
@@ -159,18 +168,19 @@ static void read_method(struct envelope *envelope, const struct json_node *metho
 {
     struct text name = json_is(method, JSON_KIND_STRING) ? json_decode(method, scratch) : TEXT("");
 
-    if (!is_plain_name(name)) {
-        blame(envelope, WIRE_METHOD);
-        return;
-    }
-    envelope->method_name = method;
     for (size_t i = 0; i < ARRAY_SIZE(methods); i++) {
-        if (text_equal(name, methods[i].name)) {
+        if (json_names_equal(name, methods[i].name)) {
+            envelope->method_name = method;
             envelope->method = methods[i].kind;
             envelope->is_mcp_request = methods[i].only_mcp;
             return;
         }
     }
+    if (!is_plain_name(name)) {
+        blame(envelope, WIRE_METHOD);
+        return;
+    }
+    envelope->method_name = method;
     envelope->method = MCP_METHOD_FOREIGN;
     if (resembles(name, "tools/call") || resembles(name, "resources/read") ||
         resembles(name, "prompts/get"))
@@ -202,7 +212,7 @@ static void read_call(struct envelope *envelope, struct buf *scratch)
 
 static void read_resource_request(struct envelope *envelope, struct buf *scratch)
 {
-    static const char *const keys[] = { "uri", "_meta" };
+    static const struct text keys[] = { NAME("uri"), NAME("_meta") };
     const struct json_node *values[ARRAY_SIZE(keys)] = { 0 };
 
     if (envelope->params &&

@@ -1,5 +1,6 @@
 #include "mcp/pending.h"
 
+#include <float.h>
 #include <math.h>
 
 #include "mcp/catalog.h"
@@ -28,6 +29,21 @@ static bool is_fragile_string(struct text string)
     return false;
 }
 
+/* Most ids are a few digits, for which strtod() costs as much as validating the call. */
+static double read_number(struct text spelling, struct buf *scratch)
+{
+    int64_t value = 0;
+    size_t len = 0;
+
+    while (len < MIN(spelling.len, DBL_DIG) && spelling.ptr[len] >= '0' && spelling.ptr[len] <= '9')
+        value = value * 10 + (spelling.ptr[len++] - '0');
+    if (len == spelling.len)
+        return (double)value;
+    buf_clear(scratch);
+    buf_add_text(scratch, spelling);
+    return strtod(buf_string(scratch), NULL);
+}
+
 uint64_t pending_key(const struct json_node *id, struct buf *scratch)
 {
     if (json_is(id, JSON_KIND_STRING)) {
@@ -39,9 +55,7 @@ uint64_t pending_key(const struct json_node *id, struct buf *scratch)
     if (!json_is(id, JSON_KIND_NUMBER))
         return KEY_OF_FRAGILE_NUMBER;
 
-    buf_clear(scratch);
-    buf_add_text(scratch, json_source(id));
-    double number = strtod(buf_string(scratch), NULL);
+    double number = read_number(json_source(id), scratch);
     if (fabs(number) > LARGEST_EXACT_DOUBLE)
         return KEY_OF_FRAGILE_NUMBER;
     return (uint64_t)((int64_t)number + (INT64_C(1) << 62));
