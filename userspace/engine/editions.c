@@ -155,7 +155,7 @@ void editions_sweep(struct editions *editions)
             continue;
         table_remove(&editions->by_content, (struct text){ entry->key, entry->key_len });
         for (size_t i = 0; i < edition->count; i++)
-            contract_unshare(edition->tools[i]);
+            contract_free(edition->tools[i]);
         free(edition);
     }
 }

@@ -17,13 +17,18 @@ static size_t max_contracts(const struct mcp_limits *limits)
     return 2 * limits->tools;
 }
 
+void catalog_free(struct catalog *catalog)
+{
+    contract_set_free(&catalog->contracts);
+    table_free(&catalog->listing.names);
+}
+
 static void open_listing(struct catalog *catalog)
 {
-    catalog->listing.number++;
     catalog->listing.open = true;
     catalog->listing.outdated = false;
     catalog->listing.next_page = PAGE_FIRST;
-    catalog->listing.tool_count = 0;
+    table_free(&catalog->listing.names);
 }
 
 static unsigned finish_listing(struct catalog *catalog)
@@ -33,11 +38,12 @@ static unsigned finish_listing(struct catalog *catalog)
 
     TABLE_EACH(entry, &catalog->contracts.by_name) {
         struct contract *contract = entry->value;
-        if (contract->listing != catalog->listing.number) {
+        if (!table_get(&catalog->listing.names, contract->name)) {
             contract_set_remove(&catalog->contracts, contract);
             changed = true;
         }
     }
+    table_free(&catalog->listing.names);
     catalog->listing.open = false;
     catalog->published = true;
     catalog->current = current;
@@ -48,11 +54,11 @@ static unsigned take_tools(struct catalog *catalog, const struct json_node *tool
                            const struct mcp_limits *limits)
 {
     size_t stray_count = 0;
-    size_t *count = in_listing ? &catalog->listing.tool_count : &stray_count;
+    struct table *listed = &catalog->listing.names;
     unsigned news = 0;
 
     JSON_EACH_ELEMENT(definition, tools) {
-        if (*count == limits->tools)
+        if ((in_listing ? listed->count : stray_count) == limits->tools)
             return news | CATALOG_PAGE_UNREADABLE;
         struct contract *contract;
         int r = contract_set_put(&catalog->contracts, definition, max_contracts(limits), &contract);
@@ -62,9 +68,10 @@ static unsigned take_tools(struct catalog *catalog, const struct json_node *tool
         }
         if (r != CONTRACT_SAME)
             news |= CATALOG_CHANGED;
-        *count += !in_listing || contract->listing != catalog->listing.number;
-        if (in_listing)
-            contract->listing = catalog->listing.number;
+        if (!in_listing)
+            stray_count++;
+        else if (table_put(listed, contract->name, catalog) < 0)
+            news |= CATALOG_PAGE_UNREADABLE;
     }
     return news;
 }
@@ -131,7 +138,7 @@ int catalog_restore(struct catalog *catalog, const struct json_node *saved,
     }
     restored.published = json_is(json_member(saved, "published"), JSON_KIND_TRUE);
     restored.current = restored.published && json_is(json_member(saved, "current"), JSON_KIND_TRUE);
-    contract_set_free(&catalog->contracts);
+    catalog_free(catalog);
     *catalog = restored;
     return 0;
 }

@@ -17,13 +17,14 @@ struct catalog {
     bool current;   /* and nothing since suggests that the server has other tools */
 
     struct {
-        uint64_t number;
         bool open;
         bool outdated; /* the tools changed between two of its pages */
         uint64_t next_page;
-        size_t tool_count;
+        struct table names; /* of its tools so far, while it is open */
     } listing;
 };
+
+void catalog_free(struct catalog *catalog);
 
 enum {
     CATALOG_CHANGED = 1 << 0,

@@ -4,26 +4,33 @@
 
 #include "mcp/envelope.h"
 
+/* Every contract, by the keyed hash of its definition's text. */
+static struct table pool;
+
+static void forget_compilation(struct contract *contract)
+{
+    schema_free(MOVE(contract->compiled));
+    buf_free(&contract->why_invalid);
+}
+
 void contract_free(struct contract *contract)
 {
-    if (!contract)
+    if (!contract || --contract->owners > 0)
         return;
-    if (contract->compiled)
-        schema_free(MOVE(contract->compiled));
-    buf_free(&contract->why_invalid);
-    contract_unshare(contract);
+    if (contract->pool_key)
+        table_remove(&pool, TABLE_KEY(contract->pool_key));
+    if (pool.count == 0)
+        table_free(&pool);
+    forget_compilation(contract);
+    free(contract);
 }
 
-struct contract *contract_share(struct contract *contract)
+struct contract *contract_share(const struct contract *contract)
 {
-    contract->sharers++;
-    return contract;
-}
+    struct contract *shared = (struct contract *)contract;
 
-void contract_unshare(struct contract *contract)
-{
-    if (contract->sharers-- == 0)
-        free(contract);
+    shared->owners++;
+    return shared;
 }
 
 static int hash_definition(const struct json_node *definition, struct digest *ret)
@@ -47,7 +54,7 @@ static unsigned hints_of(const struct json_node *annotations)
 }
 
 /* The original's texts may lie anywhere, so long as its schema is inside its definition. */
-struct contract *contract_copy(const struct contract *original)
+static struct contract *copy_of(const struct contract *original)
 {
     struct text name = original->name, definition = original->definition;
     struct text schema = original->input_schema;
@@ -58,6 +65,7 @@ struct contract *contract_copy(const struct contract *original)
     char *source = memcpy(contract->storage, definition.ptr, definition.len);
     contract->definition = (struct text){ source, definition.len };
     contract->name = (struct text){ memcpy(source + definition.len, name.ptr, name.len), name.len };
+    contract->owners = 1;
     contract->hash = original->hash;
     contract->hints = original->hints;
     if (schema.len)
@@ -66,7 +74,7 @@ struct contract *contract_copy(const struct contract *original)
     return contract;
 }
 
-int contract_read(const struct json_node *definition, struct contract **ret)
+static int read_anew(const struct json_node *definition, struct contract **ret)
 {
     AUTO(buf_free) struct buf scratch = { 0 };
     const struct json_node *name = json_member(definition, "name");
@@ -83,8 +91,23 @@ int contract_read(const struct json_node *definition, struct contract **ret)
     int r = hash_definition(definition, &borrowed.hash);
     if (r < 0)
         return r;
-    *ret = contract_copy(&borrowed);
+    *ret = copy_of(&borrowed);
     return *ret ? 0 : -ENOMEM;
+}
+
+int contract_read(const struct json_node *definition, struct contract **ret)
+{
+    uint64_t key = table_hash(json_source(definition)) | 1;
+    const struct contract *pooled = table_get(&pool, TABLE_KEY(key));
+
+    if (pooled && text_equal(pooled->definition, json_source(definition))) {
+        *ret = contract_share(pooled);
+        return 0;
+    }
+    int r = read_anew(definition, ret);
+    if (r == 0 && !pooled && table_put(&pool, TABLE_KEY(key), *ret) == 0)
+        (*ret)->pool_key = key;
+    return r;
 }
 
 static int compile(struct contract *contract, const struct mcp_limits *limits)
@@ -108,12 +131,10 @@ const struct schema *contract_schema(struct contract *contract, const struct mcp
                                      struct text *why)
 {
     /* The limit can change with a reload. */
-    bool too_large = contract->input_schema.len > limits->schema_bytes;
-    if (too_large != contract->was_too_large) {
-        if (contract->compiled)
-            schema_free(MOVE(contract->compiled));
-        buf_clear(&contract->why_invalid);
-        contract->was_too_large = too_large;
+    size_t len = contract->input_schema.len, excess = len - MIN(len, limits->schema_bytes);
+    if (excess != contract->excess) {
+        forget_compilation(contract);
+        contract->excess = excess;
     }
     /* A lack of memory may pass, so that failure alone is not remembered. */
     if (!contract->compiled && contract->why_invalid.len == 0 &&
@@ -123,10 +144,18 @@ const struct schema *contract_schema(struct contract *contract, const struct mcp
     return contract->compiled;
 }
 
+/* Pins keep a definition long after its servers have gone, and count only its text. */
+static void leave_set(struct contract *contract)
+{
+    if (--contract->sets == 0)
+        forget_compilation(contract);
+    contract_free(contract);
+}
+
 void contract_set_free(struct contract_set *set)
 {
     TABLE_EACH(entry, &set->by_name)
-        contract_free(entry->value);
+        leave_set(entry->value);
     table_free(&set->by_name);
     set->bytes = 0;
 }
@@ -151,11 +180,11 @@ int contract_set_put(struct contract_set *set, const struct json_node *definitio
     if (table_put(&set->by_name, contract->name, contract) < 0)
         return -ENOMEM;
     set->bytes = bytes;
-    contract->listing = old ? old->listing : 0;
+    contract->sets++;
     *ret = MOVE(contract);
     if (!old)
         return CONTRACT_ADDED;
-    contract_free(old);
+    leave_set(old);
     return CONTRACT_REPLACED;
 }
 
@@ -163,5 +192,5 @@ void contract_set_remove(struct contract_set *set, struct contract *contract)
 {
     table_remove(&set->by_name, contract->name);
     set->bytes -= contract->definition.len;
-    contract_free(contract);
+    leave_set(contract);
 }

@@ -18,37 +18,37 @@ enum contract_hints {
     HINTS_UNSTATED = HINT_WRITES | HINT_DESTRUCTIVE | HINT_OPEN_WORLD,
 };
 
+/* There is one for each text in the process, however many servers publish it, so all of them belong
+ * to one thread. Others may read the texts and the hash, which never change. */
 struct contract {
     struct text name;
     struct text definition;   /* as published */
     struct text input_schema; /* part of the definition; empty if it has none */
     struct digest hash;       /* of the whole definition's canonical form */
     unsigned hints;
-    uint64_t listing; /* the last that had it, for whoever owns the set */
 
     /* For whoever scans the definition: a set of kinds of poison, once `scanned`. */
     bool scanned;
     unsigned poisons;
 
-    unsigned sharers;
+    size_t owners;
+    size_t sets;       /* the owners that are sets */
+    uint64_t pool_key; /* 0 if it is not in the pool */
     struct schema *compiled;
     struct buf why_invalid;
-    bool was_too_large;
+    size_t excess; /* of the schema over the limit, when it was last asked for */
     char storage[];
 };
 
-/* Copies a definition. Returns 0, -EINVAL if it has no name that a call could use, or -ENOMEM. */
+/* Copies a definition, or shares the copy that there is. Returns 0, -EINVAL if it has no name that
+ * a call could use, or -ENOMEM. */
 int contract_read(const struct json_node *definition, struct contract **ret);
 
-/* NULL without memory. */
-struct contract *contract_copy(const struct contract *original);
+/* Makes the caller one more owner. Each owner calls contract_free(). */
+struct contract *contract_share(const struct contract *contract);
 
 void contract_free(struct contract *contract);
 DEFINE_AUTO(struct contract *, contract_free)
-
-/* Keeps its texts and hash, which never change, past contract_free() and until unshared. */
-struct contract *contract_share(struct contract *contract);
-void contract_unshare(struct contract *contract);
 
 static inline bool contract_equal(const struct contract *a, const struct contract *b)
 {

@@ -9,7 +9,7 @@
 
 #define SAVED_FORMAT "1"
 #define MAX_RESPONSES_READ 128
-#define MAX_KEPT_NODES 4096
+#define MAX_KEPT_NODES 128
 
 struct conversation {
     struct mcp_limits limits;
@@ -48,7 +48,7 @@ void conversation_free(struct conversation *conversation)
 {
     if (!conversation)
         return;
-    contract_set_free(&conversation->catalog.contracts);
+    catalog_free(&conversation->catalog);
     pending_free(&conversation->pending);
     buf_free(&conversation->doubtful.result);
     json_doc_free(&conversation->doc);

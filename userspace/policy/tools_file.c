@@ -130,16 +130,13 @@ static void pinned_free(void *pinned)
     versions_free(&((struct pinned *)pinned)->versions);
 }
 
-/* On copies, since a contract remembers its failure and the policy's limits may be yet to come. */
+/* The policy's limits may be yet to come. */
 static void warn_of_unusable(const char *path, const struct versions *versions)
 {
     static const struct mcp_limits widest = { .schema_bytes = VERSIONS_MAX_BYTES };
 
-    VERSIONS_EACH(contract, versions) {
-        AUTO(contract_freep) struct contract *copy = contract_copy(contract);
-        if (copy)
-            warn_if_unusable(path, copy, &widest);
-    }
+    VERSIONS_EACH(contract, versions)
+        warn_if_unusable(path, contract, &widest);
 }
 
 int read_contracts(const struct field *field, void *server)

@@ -58,9 +58,7 @@ int versions_add(struct versions *versions, const struct contract *contract)
     if ((tool && tool->count == MAX_VERSIONS) ||
         versions->bytes + weight_of(contract) > VERSIONS_MAX_BYTES)
         return -E2BIG;
-    AUTO(contract_freep) struct contract *copy = contract_copy(contract);
-    if (!copy)
-        return -ENOMEM;
+    AUTO(contract_freep) struct contract *copy = contract_share(contract);
     if (!tool) {
         tool = calloc(1, sizeof(*tool));
         if (!tool || table_put(&versions->by_name, contract->name, tool) < 0) {
