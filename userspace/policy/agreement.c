@@ -164,7 +164,7 @@ void agreement_check_arguments(struct call *call, const struct contract *contrac
     AUTO(json_doc_free) struct json_doc doc = { 0 };
     struct json_failure failure;
 
-    if (call->http && has_mark(contract->input_schema))
+    if (has_mark(contract->input_schema))
         check_properties(call, json_scan(&doc, contract->input_schema, JSON_MAX_DEPTH, &failure),
                          call->envelope->arguments);
 }

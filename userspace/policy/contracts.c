@@ -71,18 +71,29 @@ static void consider_if_permitted(const struct call *call, const struct contract
         suggestion->spelling = trial;
 }
 
-unsigned call_hints(const struct call *call)
+static unsigned find_hints(const struct call *call, struct candidates *candidates)
 {
-    struct candidates candidates;
     unsigned hints = 0;
 
     if (call->target.kind != TARGET_TOOL)
         return 0;
-    review_find(call, &candidates);
+    review_find(call, candidates);
     /* Hints only restrict, so where the version is not known, those of all versions apply. */
-    for (size_t i = 0; i < candidates.count; i++)
-        hints |= candidates.items[i]->hints;
-    return candidates.count ? hints : HINTS_UNSTATED;
+    for (size_t i = 0; i < candidates->count; i++)
+        hints |= candidates->items[i]->hints;
+    return candidates->count ? hints : HINTS_UNSTATED;
+}
+
+unsigned call_hints(const struct call *call)
+{
+    struct candidates candidates;
+
+    return find_hints(call, &candidates);
+}
+
+unsigned contracts_find(struct call_checker *checker, const struct call *call)
+{
+    return find_hints(call, &checker->candidates);
 }
 
 void contracts_suggest_tool(const struct call *call, struct buf *mend)
@@ -328,7 +339,8 @@ static void check_contract(struct call_checker *checker, struct call *call,
 
     if (schema) {
         check_arguments(checker, call, schema);
-        agreement_check_arguments(call, contract);
+        if (call->http)
+            agreement_check_arguments(call, contract);
         return;
     }
     buf_printf(&checker->reason, "the tool's contract cannot be used: %.*s", TEXT_ARGS(why));
@@ -343,13 +355,12 @@ static void check_contract(struct call_checker *checker, struct call *call,
 
 void contracts_check(struct call_checker *checker, struct call *call)
 {
-    struct candidates candidates;
+    const struct candidates *candidates = &checker->candidates;
+    struct contract *contract = choose_version(checker, call, candidates);
 
-    review_find(call, &candidates);
-    struct contract *contract = choose_version(checker, call, &candidates);
     call->finding.contract_hash = text_of(contract ? contract->hash.text : NULL);
     if (contract)
-        review_check(call, &candidates, contract);
+        review_check(call, candidates, contract);
     if (call_is_refused(call))
         return;
     buf_clear(&checker->stripped);

@@ -15,7 +15,6 @@
 #define MAX_QUOTED 512 /* bytes of any one text in a decision */
 #define MAX_VERSION 32
 #define HURRIED_STEPS 100000
-#define MAX_KEPT_NODES 65536
 
 /* A copy that lasts as long as the ruling. Empty if there is no memory for it. */
 static struct text keep(struct judge *judge, struct text text, size_t limit)
@@ -194,7 +193,7 @@ static void decide_call(struct judge *judge, size_t index)
     struct target_rules rules = { 0 };
     struct call call = call_of(judge, index, &rules);
 
-    call.target.hints = member->target.hints = call_hints(&call);
+    call.target.hints = member->target.hints = contracts_find(&judge->checker, &call);
     policy_target_rules(request->server, &call.target, &rules);
     decision->enforced = enforces(judge, rules.settings);
     if (member->envelope.fault) {
@@ -460,15 +459,6 @@ static void conclude(struct judge *judge, size_t index)
         decision->reply = keep(judge, buf_text(&judge->scratch), SIZE_MAX);
 }
 
-/* One huge message must not cost its memory for good. */
-static void shrink(struct json_doc *doc)
-{
-    if (doc->node_capacity > MAX_KEPT_NODES) {
-        json_doc_free(doc);
-        *doc = (struct json_doc){ 0 };
-    }
-}
-
 const struct ruling *judge_message(struct judge *judge, const struct judge_request *request)
 {
     arena_reset(&judge->texts);
@@ -493,8 +483,6 @@ const struct ruling *judge_message(struct judge *judge, const struct judge_reque
         conclude(judge, i);
     judge->ruling.replacement = buf_text(&judge->replacement);
 
-    shrink(&judge->doc);
-    shrink(&judge->checker.stripped_doc);
     judge->request = NULL;
     return &judge->ruling;
 }

@@ -7,6 +7,8 @@
 #include "policy/judge_state.h"
 #include "policy/ledger.h"
 
+#define MAX_KEPT_NODES 65536
+
 struct judge *judge_new(const struct policy *policy, const struct judge_host *host)
 {
     AUTO(judge_freep) struct judge *judge = calloc(1, sizeof(*judge));
@@ -80,8 +82,17 @@ void judge_review(struct judge *judge, const struct policy_server *server, struc
     definitions_review(judge->registry, &judge->host, session, judge->policy, server);
 }
 
+/* One huge message must not cost its memory for good. */
+static void shrink(struct json_doc *doc)
+{
+    if (doc->node_capacity > MAX_KEPT_NODES)
+        json_doc_free(doc);
+}
+
 void judge_sweep(struct judge *judge, struct moment now)
 {
+    shrink(&judge->doc);
+    shrink(&judge->checker.stripped_doc);
     ledger_sweep(judge->ledger, now);
 }
 
