@@ -99,6 +99,10 @@ $(BUILD)/bench/mask_%: $(BUILD)/obj/tools/bench/mask_%.o \
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LDLIBS)
 
+$(BUILD)/bench/verdict: $(BUILD)/obj/tools/bench/verdict.o $(LIBRARY_SOURCES:%.c=$(BUILD)/obj/%.o)
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LDLIBS)
+
 servers: $(SERVERS)
 
 # One server in three builds, since each reaches the kernel through different code.
@@ -187,6 +191,8 @@ bench: all $(addprefix $(BUILD)/,servers/native bench/clients bench/syscalls) se
 	$(AS_ROOT) node tools/bench/stdio.mjs
 	$(AS_ROOT) $(PYTHON) tools/bench/node.py
 	$(AS_ROOT) node tools/bench/http.mjs
+	$(MAKE) $(BUILD)/bench/verdict && node tools/bench/verdict.mjs
+	$(AS_ROOT) node tools/bench/neighbours.mjs
 	$(MAKE) $(BUILD)/bench/mask_speed && $(BUILD)/bench/mask_speed test/node_modules
 
 pagetest: all setup-node setup-browser
