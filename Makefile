@@ -210,7 +210,7 @@ vmtest: all servers setup-node setup-python
 find_files = $(shell find $(wildcard $(1)) -name node_modules -prune -o -type f -name '$(2)' -print)
 C_FILES = $(call find_files,bpf userspace test tools,*.[ch])
 GO_FILES = $(call find_files,test,*.go)
-SHELL_FILES = $(shell grep -lE '^.!.*[/ ](ba)?sh$$' $(call find_files,.ci deploy test/package tools,*))
+SHELL_FILES = $(shell grep -lE '^.!.*[/ ](ba)?sh$$' $(call find_files,.ci deploy test/fuzz test/package tools,*))
 TIDY_BPF := $(addprefix tidy/,$(wildcard bpf/*.c))
 TIDY_USER := $(addprefix tidy/,$(SOURCES) $(call find_files,test tools,*.c))
 LINTS := $(addprefix lint-,format layers python javascript go shell)
@@ -260,6 +260,7 @@ format: setup-lint setup-python setup-servers
 
 include deploy/kubernetes.mk
 include deploy/packaging.mk
+include test/fuzz/fuzz.mk
 
 clean:
 	rm -rf $(BUILD)

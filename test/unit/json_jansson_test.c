@@ -1,9 +1,5 @@
 /* The scanner against jansson, on generated documents and on damaged copies of them. */
-#include "unit.h"
-
-#include <jansson.h>
-
-#include "json/json.h"
+#include "test/unit/jansson_fixture.h"
 
 #define SEED 0x63616c6c67617465
 #define ROUNDS 20000
@@ -84,69 +80,6 @@ static void damage(struct buf *text)
         text->ptr[at] = (char)(1 + random_below(255));
 }
 
-static json_t *load(struct text text, json_error_t *error)
-{
-    return json_loadb(
-        text.ptr, text.len,
-        JSON_DECODE_ANY | JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL, error);
-}
-
-/* jansson cannot hold these, though they are JSON. */
-static bool is_beyond_jansson(const json_error_t *error)
-{
-    return json_error_code(error) == json_error_numeric_overflow ||
-           json_error_code(error) == json_error_null_byte_in_key ||
-           strstr(error->text, "invalid Unicode");
-}
-
-static void assert_same_children(const struct json_node *ours, const json_t *theirs);
-
-static void assert_same(const struct json_node *ours, const json_t *theirs)
-{
-    static const json_type types[] = {
-        [JSON_KIND_NULL] = JSON_NULL,     [JSON_KIND_FALSE] = JSON_FALSE,
-        [JSON_KIND_TRUE] = JSON_TRUE,     [JSON_KIND_NUMBER] = JSON_REAL,
-        [JSON_KIND_STRING] = JSON_STRING, [JSON_KIND_ARRAY] = JSON_ARRAY,
-        [JSON_KIND_OBJECT] = JSON_OBJECT,
-    };
-
-    assert_true(theirs && json_typeof(theirs) == types[ours->kind]);
-    if (ours->kind == JSON_KIND_NUMBER)
-        assert_true(strtod(ours->start, NULL) == json_real_value(theirs));
-    else if (ours->kind == JSON_KIND_STRING)
-        assert_true(json_decodes_to(
-            ours, (struct text){ json_string_value(theirs), json_string_length(theirs) }));
-    else
-        assert_same_children(ours, theirs);
-}
-
-static void assert_same_children(const struct json_node *ours, const json_t *theirs)
-{
-    AUTO(buf_free) struct buf scratch = { 0 };
-    size_t index = 0;
-
-    assert_int_equal(ours->count, json_array_size(theirs) + json_object_size(theirs));
-    if (ours->kind == JSON_KIND_ARRAY) {
-        JSON_EACH_ELEMENT(element, ours)
-            assert_same(element, json_array_get(theirs, index++));
-        return;
-    }
-    JSON_EACH_MEMBER(key, ours) {
-        struct text name = json_decode(key, &scratch);
-        assert_same(key + 1, json_object_getn(theirs, name.ptr, name.len));
-    }
-}
-
-static void assert_canonical_keeps_meaning(const struct json_node *ours, const json_t *theirs)
-{
-    AUTO(buf_free) struct buf canonical = { 0 };
-
-    json_add_canonical(&canonical, ours);
-    json_t *reread = load(buf_text(&canonical), NULL);
-    assert_true(json_equal(reread, theirs));
-    json_decref(reread);
-}
-
 static void both_read_the_same(UNUSED void **state)
 {
     AUTO(json_doc_free) struct json_doc doc = { 0 };
@@ -154,21 +87,11 @@ static void both_read_the_same(UNUSED void **state)
     size_t accepted = 0;
 
     for (size_t round = 0; round < ROUNDS; round++) {
-        json_error_t error;
         buf_clear(&text);
         generate(&text, 0);
         if (round % 2)
             damage(&text);
-        const struct json_node *ours = json_scan(&doc, buf_text(&text), JSON_DEFAULT_DEPTH, NULL);
-        json_t *theirs = load(buf_text(&text), &error);
-        if (!ours != !theirs && (theirs || !is_beyond_jansson(&error)))
-            fail_msg("only %s accepts %s", ours ? "the scanner" : "jansson", text.ptr);
-        if (ours && theirs) {
-            assert_same(ours, theirs);
-            assert_canonical_keeps_meaning(ours, theirs);
-            accepted++;
-        }
-        json_decref(theirs);
+        accepted += scan_beside_jansson(&doc, buf_text(&text)) != NULL;
     }
     assert_in_range(accepted, ROUNDS / 4, ROUNDS * 3 / 4);
 }

@@ -29,7 +29,7 @@ static uint64_t number_in(const struct json_node *object, const char *name)
     return json_is(number, JSON_KIND_NUMBER) ? strtoull(number->start, NULL, 10) : 0;
 }
 
-static bool parse(struct text content, struct override_order *ret)
+bool override_parse(struct text content, struct override_order *ret)
 {
     AUTO(json_doc_free) struct json_doc doc = { 0 };
     AUTO(buf_free) struct buf scratch = { 0 };
@@ -61,7 +61,7 @@ int override_read(const char *state_path, struct override_order *ret)
     int r = file_read(buf_string(&path), 16 * KIB, &content);
     if (r < 0 && r != -ENOENT)
         return log_errno(r, "cannot read %s", buf_string(&path));
-    if (r == 0 && !parse(buf_text(&content), &order))
+    if (r == 0 && !override_parse(buf_text(&content), &order))
         return log_error(
             -EBADMSG, "%s is not a mode in format " FORMAT "; 'callgate mode normal' replaces it",
             buf_string(&path));

@@ -17,6 +17,9 @@ struct override_order {
 /* "normal", "audit" or "lockdown". */
 const char *override_name(enum override override);
 
+/* Reads the file's content. */
+bool override_parse(struct text content, struct override_order *ret);
+
 /* No file, or an expired order, is OVERRIDE_NONE. Logs the cause of a failure. */
 int override_read(const char *state_path, struct override_order *ret);
 int override_write(const char *state_path, const struct override_order *order);
