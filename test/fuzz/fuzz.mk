@@ -46,7 +46,7 @@ $(BUILD)/unit/fuzz_inputs_test: $(BUILD)/asan/test/unit/fuzz_inputs_test.o \
 
 $(PROGRAMS)/go-outline: test/fuzz/go_outline.s | setup-build
 	@mkdir -p $(@D)
-	$(CC) -nostdlib -static -s -Wl,-z,noseparate-code,--build-id=none -o $@ $<
+	$(CC) -nostdlib -static-pie -s -Wl,-z,noseparate-code,--build-id=none -o $@ $<
 
 # What test/e2e/test_rewrite_property.py runs.
 test e2e: $(BUILD)/unit/rewrites $(PROGRAMS)/find-calls

@@ -1,4 +1,4 @@
-# As much of a Go program as the supervisor reads. A real one is too large to be a seed.
+# As much of a Go program and of glibc as the supervisor reads. Real ones are too large to be seeds.
         .intel_syntax noprefix
 
         .macro function label
@@ -33,7 +33,7 @@
         .section .gopclntab, "a"
 table:  .long 0xfffffff1
         .byte 0, 0, 1, 8
-        .quad 4, 0, _start, names - table, functions - table - 1, 0, 0, functions - table
+        .quad 4, 0, 0, names - table, functions - table - 1, 0, 0, functions - table
 names:
         .subsection 2
 functions:
@@ -50,6 +50,30 @@ _start: ret
         function system_call
         named "syscall.write"
 end:
+
+# The two shapes of glibc's writes: a stub that takes its number from the stack, and a function too
+# short for two probes.
+        push 1
+        call stub
+        add rsp, 8
+        ret
+stub:   mov rax, [rsp + 8]
+        syscall
+        ret
+        .p2align 4
+brief:  mov eax, 1
+        syscall
+        ret
+        .p2align 4
+        mov edi, 1
+        call brief
+        ret
+
+        .data
+module: .quad table, names
+        .org module + 176
+        .quad _start
+
         .section .gopclntab
         .subsection 2
         .long end - _start, 0

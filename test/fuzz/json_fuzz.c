@@ -1,4 +1,6 @@
-/* The JSON scanner against jansson, and the framer. Input: a cutter, then the text. */
+/* The JSON scanner against jansson, and the framer; each with SIMD against its portable self.
+ * Input: a cutter, then the text. */
+#include "base/simd.h"
 #include "test/fuzz/fuzz.h"
 #include "test/unit/jansson_fixture.h"
 #include "wire/framer.h"
@@ -90,11 +92,39 @@ static void describe_frames(struct framer framer, struct text stream, struct cut
 
 static void check_framer(struct framer start, struct text stream, struct cutter cutter)
 {
-    AUTO(buf_free) struct buf whole = { 0 }, cut = { 0 };
+    AUTO(buf_free) struct buf whole = { 0 }, cut = { 0 }, portable = { 0 };
+    bool has_simd = simd_enabled;
 
     describe_frames(start, stream, (struct cutter){ 0 }, &whole);
     describe_frames(start, stream, cutter, &cut);
+    simd_enabled = false;
+    describe_frames(start, stream, (struct cutter){ 0 }, &portable);
+    simd_enabled = has_simd;
     assert_same_text(buf_text(&cut), buf_text(&whole));
+    assert_same_text(buf_text(&portable), buf_text(&whole));
+}
+
+static void check_portable_scan(struct text text)
+{
+    AUTO(json_doc_free) struct json_doc doc = { 0 }, portable_doc = { 0 };
+    struct json_failure failure = { 0 }, portable_failure = { 0 };
+    bool has_simd = simd_enabled;
+
+    const struct json_node *root = json_scan(&doc, text, JSON_DEFAULT_DEPTH, &failure);
+    simd_enabled = false;
+    const struct json_node *portable =
+        json_scan(&portable_doc, text, JSON_DEFAULT_DEPTH, &portable_failure);
+    simd_enabled = has_simd;
+    assert_true(!root == !portable);
+    if (!root) {
+        assert_true(failure.fault == portable_failure.fault &&
+                    failure.offset == portable_failure.offset);
+        return;
+    }
+    assert_int_equal(root->span, portable->span);
+    for (size_t i = 0; i < root->span; i++)
+        assert_true(root[i].start == portable[i].start && root[i].len == portable[i].len &&
+                    root[i].escaped == portable[i].escaped);
 }
 
 /* The framer's guesses are right wherever the scanner can check them. */
@@ -119,6 +149,7 @@ void fuzz_json(struct text input)
     check_framer((struct framer){ .lenient = true }, input, cutter);
     check_framer((struct framer){ .whole_values = true }, input, cutter);
 
+    check_portable_scan(input);
     const struct json_node *root = scan_beside_jansson(&doc, input);
     if (!root)
         return;

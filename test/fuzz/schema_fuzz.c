@@ -1,10 +1,11 @@
 /* The schema compiler, the validator and the translation of patterns. Input: the dialect, or 3 for
  * a lone pattern; then the schema, and instances, as parts. */
 #include "policy/rewrite.h"
-#include "schema/schema.h"
+#include "schema/program.h"
 #include "test/fuzz/fuzz.h"
 
 #define LONE_PATTERN 3
+#define AS_CONTRACT (SCHEMA_REFUSE_INVENTED | SCHEMA_DEFAULTS_SATISFY_REQUIRED)
 #define STEPS 20000
 #define MAX_EXPLANATION 600
 
@@ -70,9 +71,12 @@ static void check_instance(const struct schema *schema, const struct schema *int
     enum outcome plain = validate(schema, instance, 0);
     json_add_canonical(&canonical, root);
     assert_alike(validate(interpreted, buf_text(&canonical), 0), plain);
-    if (validate(schema, instance, SCHEMA_REFUSE_INVENTED) == VALID)
+    enum outcome strict = validate(schema, instance, SCHEMA_REFUSE_INVENTED);
+    assert_alike(validate(interpreted, instance, SCHEMA_REFUSE_INVENTED), strict);
+    if (strict == VALID)
         assert_alike(plain, VALID);
-    validate(schema, instance, SCHEMA_REFUSE_INVENTED | SCHEMA_DEFAULTS_SATISFY_REQUIRED);
+    assert_alike(validate(interpreted, instance, AS_CONTRACT),
+                 validate(schema, instance, AS_CONTRACT));
     check_stripping(schema, root);
 }
 
@@ -106,6 +110,7 @@ void fuzz_schema(struct text input)
         return;
     AUTO(schema_freep) struct schema *interpreted = compile(source, dialect, true);
     assert_non_null(interpreted);
+    interpreted->has_outlines = false; /* so that it takes no shortcut at all */
     validator = validator ?: schema_validator_new();
     while (input.len)
         check_instance(schema, interpreted, take_part(&input));

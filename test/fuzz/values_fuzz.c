@@ -11,6 +11,7 @@
 #include "detect/url.h"
 #include "policy/base64.h"
 #include "test/fuzz/fuzz.h"
+#include "wire/http.h"
 
 /* libcurl only parses here. */
 static void check_host_against_curl(struct text text, const struct url *ours)
@@ -102,6 +103,7 @@ static void check_scalars(struct text text)
     AUTO(freep) char *string = strndup(text.ptr, text.len);
     uint64_t ns;
 
+    assert_true(!http_starts_request(text) || memmem(text.ptr, text.len, "HTTP/", 5));
     parse_time(string, &ns);
     parse_duration(string, &ns);
     base64_decode(text, BASE64_URL, &bytes);
