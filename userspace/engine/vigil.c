@@ -4,8 +4,7 @@
 
 #include "base/clock.h"
 
-static uint64_t WINDOW_NS = 400 * NS_PER_US;
-static int YIELD = 1;
+#define WINDOW_NS (400 * NS_PER_US)
 #define STREAK 4
 #define REST_NS (2 * NS_PER_MS) /* the other descriptors wait no longer than this */
 
@@ -13,10 +12,6 @@ void vigil_begin(struct vigil *vigil)
 {
     cpu_set_t cpus;
 
-    if (getenv("X_WINDOW"))
-        WINDOW_NS = atoi(getenv("X_WINDOW")) * NS_PER_US;
-    if (getenv("X_YIELD"))
-        YIELD = atoi(getenv("X_YIELD"));
     vigil->has_spare_cpu = sched_getaffinity(0, sizeof(cpus), &cpus) < 0 || CPU_COUNT(&cpus) > 1;
 }
 
@@ -37,8 +32,7 @@ bool vigil_keep(struct vigil *vigil, const struct backlog *ring, struct board *b
     until_ns = MIN(until_ns, vigil->last_hold_ns + WINDOW_NS);
     __atomic_store_n(&board->attention, ATTENTION_FULL, __ATOMIC_RELAXED);
     for (; now_ns < until_ns && backlog_bytes(ring) == 0; now_ns = monotonic_ns())
-        if (YIELD)
-            sched_yield(); /* the server or its client may want this very CPU */
+        sched_yield(); /* the server or its client may want this very CPU */
     if (now_ns < until_ns && now_ns < vigil->last_rest_ns + REST_NS)
         return true;
     vigil->last_rest_ns = now_ns;
