@@ -90,6 +90,8 @@ class Handler(BaseHTTPRequestHandler):
             self.close_connection = True
         elif self.headers["authorization"] != f"Bearer {api.token}":
             self.answer(401, {"message": "Unauthorized"})
+        elif "watch" not in query and not api.fits(query):
+            self.answer(200, {"items": " " * (64 << 20)})
         elif "watch" not in query:
             self.answer(200, api.page(int(query.get("continue", 0))))
         else:
@@ -110,6 +112,7 @@ class ApiServer:
         self.rig = rig
         self.requests = []
         self.down = False
+        self.fits = lambda _query: True  # else a page of the list is too large for the agent
         self.token = None
         self._pods = {}
         self._history = []  # an event's resourceVersion is its position, from 1

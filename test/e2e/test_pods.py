@@ -352,6 +352,18 @@ def test_watch_survives(rig):
 
 
 @gate
+def test_list_that_is_too_large_is_read_in_smaller_pages(rig):
+    api = ApiServer(rig)
+    # From its cache, the real one ignores the limit.
+    api.fits = lambda query: "resourceVersion" not in query and int(query["limit"]) <= 100
+    api.put(pod := Pod(rig))
+    api.agent(*rig.policy(SHOP), mode="audit")
+    api.await_sync()
+    assert_identified(rig, pod)
+    assert not rig.events("gap")
+
+
+@gate
 def test_server_with_another_certificate_gets_no_token(rig):
     api = ApiServer(rig)
     (api.credentials / "ca.crt").write_bytes((ApiServer(rig).credentials / "ca.crt").read_bytes())

@@ -9,6 +9,7 @@
 #include "workload/pod_feed.h"
 
 #define PAGE_PODS 500
+#define FEWEST_PAGE_PODS 4 /* that many fit, however large the API server lets them be */
 #define MAX_PAGES 1000
 #define MAX_PAGE_BYTES (64 * MIB)
 #define LIST_TIMEOUT_S 60
@@ -26,6 +27,7 @@ struct pod_watch {
     struct kube_client *client;
     struct pod_feed feed;
     struct buf page;
+    unsigned page_pods;
     bool has_listed;
     uint64_t watching_since_ns; /* 0 until the server has accepted the watch */
     uint64_t announced_generation;
@@ -88,19 +90,23 @@ static int list_page(struct pod_watch *watch)
     AUTO(buf_free) struct buf target = { 0 };
 
     begin_target(watch, &target);
-    buf_printf(&target, "&limit=%d", PAGE_PODS);
+    buf_printf(&target, "&limit=%u", watch->page_pods);
     if (watch->feed.next_page[0]) {
         buf_add_string(&target, "&continue=");
         kube_add_escaped(&target, watch->feed.next_page);
-    } else if (!watch->has_listed) {
-        /* From the server's cache, which spares etcd a scan of all pods for each node. A later list
-         * must not take us back in time. */
+    } else if (!watch->has_listed && watch->page_pods == PAGE_PODS) {
+        /* From the server's cache, which spares etcd a scan of all pods for each node, but may
+         * ignore the limit. A later list must not take us back in time. */
         buf_add_string(&target, "&resourceVersion=0");
     }
     int r = get(watch, &target, LIST_TIMEOUT_S, take_page)
                 ?: pod_feed_take_page(&watch->feed, buf_text(&watch->page));
     buf_free(&watch->page);
-    return r;
+    if (r != -EFBIG || watch->page_pods <= FEWEST_PAGE_PODS)
+        return r;
+    /* The same page again, in smaller parts: anyone who can make pods can make large ones. */
+    watch->page_pods /= 5;
+    return 0;
 }
 
 static int list_pods(struct pod_watch *watch)
@@ -183,6 +189,7 @@ int pod_watch_run(const struct pod_watch_setup *setup)
     struct kube_client *client = kube_client_new(setup->api_url, setup->lifeline_fd);
     struct pod_watch watch = { .setup = setup,
                                .client = client,
+                               .page_pods = PAGE_PODS,
                                .has_listed = atlas_generation(setup->atlas) > 0,
                                .feed = { .atlas = setup->atlas, .selection = setup->selection } };
 
