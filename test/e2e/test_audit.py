@@ -44,26 +44,54 @@ def test_text_gives_each_finding_with_its_fix(poor):
     (definitions,) = report("--tools", poor)["definitions"]
     done = audit("--tools", poor)
     assert done.returncode == 0 and done.stderr == ""
-    assert re.search(rf"(?m)^F +{definitions['score']} +/", done.stdout)
+    assert re.search(rf"(?m)^F +{definitions['score']} +\S+/poor.json ", done.stdout)
     assert "audit.unconstrained_command" in {finding["id"] for finding in definitions["findings"]}
     for finding in definitions["findings"]:
         assert finding["problem"] in done.stdout and f"Fix: {finding['fix']}" in done.stdout
 
 
-def test_table_and_findings_fit_a_terminal(tmp_path):
-    fleet = saved(tmp_path, inventory("n", server("w" * 70, definitions="poor", named=False)))
+def on_terminal(columns, *arguments):
     ours, theirs = pty.openpty()
-    fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 24, 80, 0, 0))
-    with subprocess.Popen([CALLGATE, "audit", "--findings", *fleet], stdout=theirs):
+    fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 24, columns, 0, 0))
+    with subprocess.Popen([CALLGATE, "audit", *arguments], stdout=theirs):
         os.close(theirs)
         shown = b""
         with suppress(OSError):
             while piece := os.read(ours, 65536):
                 shown += piece
     os.close(ours)
-    lines = shown.decode().splitlines()
+    return shown.decode().splitlines()
+
+
+def test_table_and_findings_fit_a_terminal(tmp_path):
+    fleet = saved(tmp_path, inventory("n", server("w" * 70, definitions="poor", named=False)))
+    lines = on_terminal(80, "--findings", *fleet)
     assert "no-policy" in lines[1] and any("Fix: " in line for line in lines)
     assert max(len(line) for line in lines if line in lines[:2] or line.startswith(" ")) <= 80
+
+
+@pytest.mark.parametrize("columns", [0, 80])
+def test_long_paths_keep_the_end_that_tells_them_apart(tmp_path, columns):
+    folder = "/home/somebody/.npm/_npx/0123456789abcdef/node_modules/@modelcontextprotocol/" * 2
+    ends = ["/git/index.js", "/\u65e5\u672c/index.js"]
+    bare = dict.fromkeys(["container", "image", "pod", "namespace", "owner"])
+    servers = [server(workload=folder + end, rules={"schema.type": 1}, **bare) for end in ends]
+    lines = on_terminal(columns, *saved(tmp_path, inventory("n", *servers)))
+    for end, row in zip(ends, lines[1:3], strict=True):
+        assert re.search(rf"^A 100  \u2026\S+{end} ", row) and len(row) <= (columns or 200)
+        assert any(line.endswith(f"{end}: schema.type=1") for line in lines)
+    assert len(lines[1]) - len(lines[2]) == 2, "wide characters take two columns each"
+
+
+@pytest.mark.parametrize("wrap", [lambda result: result, lambda result: {"result": result}])
+def test_one_page_of_a_longer_list_does_not_pass_for_the_whole(tmp_path, wrap):
+    def status(cursor, *options):
+        path = save(tmp_path / "page.json", wrap({"tools": [SOUND], "nextCursor": cursor}))
+        return audit("--tools", path, "--fail-under", "A", *options).returncode
+
+    assert (status(None), status(""), status("2", "--allow-unread"), status("2")) == (0, 0, 0, 1)
+    (source,) = report("--tools", tmp_path / "page.json")["sources"]
+    assert source["status"] == "partial" and "nextCursor" in source["problem"]
 
 
 @pytest.mark.parametrize(

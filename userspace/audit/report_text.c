@@ -86,7 +86,7 @@ static void add_field(struct buf *out, const char *before, struct text text)
     if (!text.len)
         return;
     buf_add_string(out, before);
-    buf_add_fitted(out, text, NAME_WIDTH);
+    buf_add_fitted_name(out, text, NAME_WIDTH);
 }
 
 static void add_prose(struct buf *out, const char *before, struct text text)

@@ -75,7 +75,7 @@ void sources_add_tools_file(struct fleet *fleet, const char *path)
 {
     AUTO(buf_free) struct buf content = { 0 }, tools = { 0 };
     struct source *source = fleet_add_source(fleet, SOURCE_TOOLS_FILE, name_of_file(path));
-    bool was_quiet = log_quiet;
+    bool was_quiet = log_quiet, has_more = false;
 
     int r = sources_read_file(path, MAX_TOOLS_FILE_BYTES, &content);
     if (r < 0 || !source) {
@@ -83,7 +83,7 @@ void sources_add_tools_file(struct fleet *fleet, const char *path)
         return;
     }
     log_quiet = true;
-    r = tools_file_extract(name_of_file(path).ptr, buf_text(&content), &tools);
+    r = tools_file_extract(name_of_file(path).ptr, buf_text(&content), &tools, &has_more);
     log_quiet = was_quiet;
     if (r < 0) {
         note_logged_error(fleet, source);
@@ -94,6 +94,10 @@ void sources_add_tools_file(struct fleet *fleet, const char *path)
         return;
     source->content = (struct text){ memcpy(kept, tools.ptr, tools.len), tools.len };
     add_server(fleet, source, TEXT(""), source->content, TEXT(""));
+    if (has_more)
+        fleet_note_problem(fleet, source,
+                           "it has a nextCursor, so it is only one page of the list; join the "
+                           "pages, or audit the server itself");
 }
 
 static void take_fetched(struct fleet *fleet, struct source *source, int error,

@@ -75,6 +75,31 @@ size_t buf_add_fitted(struct buf *out, struct text text, size_t width)
     return used;
 }
 
+size_t buf_add_fitted_name(struct buf *out, struct text text, size_t width)
+{
+    struct text rest = text;
+    unsigned marks = MAX_MARKS;
+    size_t left = 0, used = 1;
+
+    /* The second is a path that has been cut before. */
+    if (text_starts_with(text, TEXT("/")) || text_starts_with(text, TEXT(ELLIPSIS)))
+        while (rest.len)
+            left += next_glyph(&rest, &marks).width;
+    if (left <= width || width == 0)
+        return buf_add_fitted(out, text, width);
+
+    buf_add_string(out, ELLIPSIS);
+    for (marks = MAX_MARKS; text.len;) {
+        struct glyph glyph = next_glyph(&text, &marks);
+        if (left < width && (glyph.width || used > 1)) {
+            buf_add(out, glyph.bytes, glyph.len);
+            used += glyph.width;
+        }
+        left -= glyph.width;
+    }
+    return used;
+}
+
 void grid_free(struct grid *grid)
 {
     buf_free(&grid->cells);
@@ -84,7 +109,7 @@ void grid_add(struct grid *grid, struct text text)
 {
     size_t column = grid->cell_count++ % grid->column_count;
     unsigned limit = grid->columns[column].max_width;
-    size_t width = buf_add_fitted(&grid->cells, text, limit ? limit : SIZE_MAX);
+    size_t width = buf_add_fitted_name(&grid->cells, text, limit ? limit : SIZE_MAX);
 
     buf_add_char(&grid->cells, '\0');
     grid->widths[column] = MAX(grid->widths[column], width);
@@ -141,7 +166,7 @@ static void add_line(const struct grid *grid, const char *const *cells, const si
         if (!widths[i])
             continue;
         buf_clear(&fitted);
-        size_t spare = widths[i] - buf_add_fitted(&fitted, text_of(cells[i]), widths[i]);
+        size_t spare = widths[i] - buf_add_fitted_name(&fitted, text_of(cells[i]), widths[i]);
         bool right = grid->columns[i].right;
         buf_printf(out, "%*s%s", (int)(owed + (right ? spare : 0)), "", buf_string(&fitted));
         owed = GAP + (right ? 0 : spare);

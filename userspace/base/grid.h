@@ -35,3 +35,6 @@ void grid_render(const struct grid *grid, size_t width, struct buf *out);
 /* As buf_add_printable(), and characters that cannot be seen are escaped too. Stops with an
  * ellipsis where it would take more than `width` columns. Returns how many it took. */
 size_t buf_add_fitted(struct buf *out, struct text text, size_t width);
+
+/* The same, but a path loses its start, since its end is what tells it from others. */
+size_t buf_add_fitted_name(struct buf *out, struct text text, size_t width);

@@ -15,7 +15,7 @@ struct pinned {
     tree_error((file)->path, loose_json_line(file, (node)->start), __VA_ARGS__)
 
 static int find_tools(struct loose_json *file, const char *path, struct text content,
-                      const struct json_node **ret)
+                      const struct json_node **ret, const struct json_node **ret_cursor)
 {
     if (text_skip_bom(content).len == 0)
         return tree_error(path, 1, "the file is empty; expected a tools/list response");
@@ -27,6 +27,8 @@ static int find_tools(struct loose_json *file, const char *path, struct text con
 
     const struct json_node *result = json_member(root, "result");
     *ret = json_is(root, JSON_KIND_ARRAY) ? root : json_member(result ? result : root, "tools");
+    if (ret_cursor)
+        *ret_cursor = json_member(result ? result : root, "nextCursor");
     if (json_is(*ret, JSON_KIND_ARRAY))
         return 0;
     return error_at(file, root,
@@ -36,13 +38,15 @@ static int find_tools(struct loose_json *file, const char *path, struct text con
                                                      : "");
 }
 
-int tools_file_extract(const char *path, struct text content, struct buf *array)
+int tools_file_extract(const char *path, struct text content, struct buf *array, bool *has_more)
 {
     AUTO(loose_json_free) struct loose_json file = { 0 };
-    const struct json_node *tools = NULL;
+    const struct json_node *tools = NULL, *cursor = NULL;
 
-    if (find_tools(&file, path, content, &tools) < 0 || !tools)
+    if (find_tools(&file, path, content, &tools, &cursor) < 0 || !tools)
         return -EINVAL;
+    /* Some servers write an empty cursor for "no more". */
+    *has_more = json_is(cursor, JSON_KIND_STRING) && !json_decodes_to(cursor, TEXT(""));
     for (unsigned line = loose_json_line(&file, tools->start); line > 1; line--)
         buf_add_char(array, '\n');
     buf_add_text(array, json_source(tools));
@@ -57,7 +61,7 @@ static int each_tool(const char *path, struct text content, void *set,
     AUTO(loose_json_free) struct loose_json file = { 0 };
     const struct json_node *tools = NULL;
 
-    if (find_tools(&file, path, content, &tools) < 0 || !tools)
+    if (find_tools(&file, path, content, &tools, NULL) < 0 || !tools)
         return -EINVAL;
     JSON_EACH_ELEMENT(definition, tools) {
         int r = add(set, &file, definition);
