@@ -96,6 +96,7 @@ def test_from_audit_to_ready(rig):
     ]
     pids = [process.process.pid for process in (stranger, server, server, stranger)]
     assert [obstacle["pid"] for obstacle in obstacles] == pids
+    assert ["policy_line" in obstacle for obstacle in obstacles] == [False, False, True, False]
     assert all(obstacle["advice"] in text for obstacle in obstacles)
     assert f"marks   {server.process.pid}  mark   schema.type" in text
     assert "Not ready to enforce: 4 to see to, going by 2 servers, and 5 calls" in text

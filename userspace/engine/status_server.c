@@ -158,7 +158,8 @@ static void add_charges(struct buf *out, const struct standing *standing)
         status_add_count(out, "open", charge->open);
         status_add_count(out, "earlier", charge->earlier);
         status_add_text(out, "preset", text_of(charge->preset));
-        status_add_count(out, "policy_line", charge->policy_line);
+        if (charge->policy_line)
+            status_add_count(out, "policy_line", charge->policy_line);
         status_add_time(out, "last", charge->last_unix_ns);
         buf_add_char(out, '}');
     }
