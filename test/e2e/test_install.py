@@ -81,6 +81,7 @@ def test_values_complete_by_their_kind(tmp_path):
     assert complete("run", "--mode", "=", "e") == {"enforce"}
     assert complete("run", "--preset", "base") == {"baseline"}
     assert complete("audit", "--format", "") == {"text", "json", "sarif", "html"}
+    assert complete("agent", "--metrics-names", "") == {"tools", "servers", "none"}
     assert complete("mode", "") == {"lockdown", "audit", "normal"}
     assert complete("agent", "--state", "a", cwd=tmp_path) == {"a-folder"}
     assert complete("verify", "a", cwd=tmp_path) == {"a policy.yaml", "a-folder"}

@@ -18,7 +18,7 @@
     "  --listen-key FILE   the key of that certificate\n"
 
 #define METRICS_NAMES_OPTION_HELP                                                                  \
-    "  --metrics-names WHICH  name tools, only servers, or none (the default) in metrics\n"
+    "  --metrics-names WHICH  tools, servers or none, for what metrics name (default: none)\n"
 
 /* Logs the cause of a failure and returns a negative errno. */
 int gate_parse_metrics_names(const char *word, enum metrics_names *ret);
