@@ -12,8 +12,6 @@ spec:
   podMetricsEndpoints:
     - port: http
       interval: {{ .Values.podMonitor.interval }}
-      # Labels such as `namespace` are the MCP server's, not the agent's.
-      honorLabels: true
       relabelings:
         - {sourceLabels: [__meta_kubernetes_pod_node_name], targetLabel: instance}
 {{- end }}
