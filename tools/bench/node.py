@@ -1,6 +1,7 @@
 """What the agent costs a node: throughput with many busy servers, others' syscalls, and memory.
 
-Usage: node.py [busy] [syscalls] [memory]. PROTOTYPE names the folder of the prototype to compare with.
+Usage: node.py [busy] [syscalls] [memory]
+PROTOTYPE names the folder of the prototype to compare with.
 """
 
 import json
