@@ -53,7 +53,7 @@ def cgroup() -> Iterator[Path]:
 class Clients:
     def __init__(self, stack: ExitStack, count: int) -> None:
         self.scope = stack.enter_context(cgroup())
-        server = [BUILD / "servers/native", os.devnull]
+        server = [str(BUILD / "servers/native"), os.devnull]
         self.process = subprocess.Popen(
             [BUILD / "bench/clients", self.scope / "cgroup.procs", str(count), *server],
             stdin=subprocess.PIPE,
