@@ -2,7 +2,8 @@ BUILD ?= build
 CLANG ?= clang
 BPFTOOL ?= $(firstword $(shell command -v bpftool) /usr/sbin/bpftool)
 JOBS ?= $(shell nproc)
-PYTEST_FLAGS ?=
+# The tests wait about as much as they compute.
+PYTEST_FLAGS ?= --numprocesses=3 --dist=loadfile --no-loadscope-reorder
 
 # `make clean all` has to run in that order.
 ifeq ($(filter clean,$(MAKECMDGOALS)),)
@@ -182,7 +183,7 @@ test: $(UNIT_TESTS) all servers setup-node setup-python setup-metrics
 .PHONY: otlptest
 otlptest: all servers setup-python
 	@tools/setup otel
-	$(RUN_E2E) test/e2e/otel_tui.py
+	$(AS_ROOT) $(PYTHON) -m pytest test/e2e/otel_tui.py
 
 demo: all setup-node setup-python
 	$(AS_ROOT) $(PYTHON) tools/demo.py

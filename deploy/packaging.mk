@@ -37,4 +37,4 @@ test e2e vmtest: manual
 debtest: manual $(BUILD)/servers/native $(addprefix setup-,deb debtest guest python)
 	mkdir -p build/debtest/system build/vmtest
 	tools/vmtest/unpack-kernel 6.1 $(CURDIR)/build/vmtest/6.1
-	$(AS_ROOT) $(PYTHON) -m pytest -o pythonpath=test/e2e test/package $(PYTEST_FLAGS)
+	$(AS_ROOT) $(PYTHON) -m pytest -o pythonpath=test/e2e test/package

@@ -29,8 +29,10 @@ function connectHttp1() {
   return { post, streams: 1, close: () => agent.destroy() };
 }
 
-function connectHttp2() {
+async function connectHttp2() {
   const session = http2.connect(origin);
+  session.on("goaway", (code) => assert.equal(code, 0, "the server ended a connection"));
+  await once(session, "localSettings");
   async function post(body) {
     const stream = session.request({ ":method": "POST", ":path": pathname, ...headers }).end(body);
     const [response] = await once(stream, "response");
@@ -62,7 +64,9 @@ async function work(connection) {
 }
 
 const connect = { http1: connectHttp1, http2: connectHttp2 }[protocol];
-const all = Array.from({ length: connections }, connect);
+// One at a time: Go gives a new HTTP/2 connection two seconds, which a busy machine would exceed.
+const all = [];
+while (all.length < connections) all.push(await connect());
 await Promise.all(all.flatMap((each) => Array.from({ length: each.streams }, () => work(each))));
 all.forEach((each) => each.close());
 console.log(JSON.stringify(outcomes));

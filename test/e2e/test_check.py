@@ -321,7 +321,7 @@ def test_documented_policy_loads(check, example):
 
 def test_every_rule_is_documented():
     sources = "".join(path.read_text() for path in ROOT.glob("userspace/*/*.c"))
-    rules = set(re.findall(r'"((?:wire|policy|contract|schema)\.[a-z0-9_]{2,})"', sources))
+    rules = set(re.findall(r'"((?:wire|policy|contract|schema)\.[a-z0-9_]+[a-z0-9])"', sources))
     rules |= set(
         re.findall(
             r'"(\w+\.\w+)"', (ROOT / "userspace/policy/rule_ids.c").read_text().partition("{")[2]
