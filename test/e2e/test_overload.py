@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from calls import Call, good, wrong_type
+from calls import MARK_TOOL, Call, good, wrong_type
 from host import PATIENCE_S, is_stopped, scaled, wait_for
 from rig import NATIVE
 
@@ -59,6 +59,30 @@ def test_read_that_is_judged_late_is_shed_and_not_passed(rig):
     assert list(server.effects()) == [first.tag]
     assert "wire.overload" in server.answer(rest[-1].id)["error"]["message"]
     assert "wire.overload" in {record.get("rule") for record in rig.decisions()}
+
+
+def test_endless_validation_delays_no_other_server_and_is_refused(rig):
+    endless = {"name": "match", "inputSchema": {"properties": {"a": {"pattern": "^(a+)+$"}}}}
+    policy = {
+        "version": 1,
+        "limits": {"steps": 10**10},
+        "servers": [{"name": "native", "match": {"exe": str(NATIVE)}}],
+    }
+    rig.agent(
+        *("--cgroup", rig.scope, "--policy", rig.file("policy.json", policy)),
+        *("--tools", rig.file("tools.json", [MARK_TOOL, endless])),
+    )
+    busy, other = rig.server([NATIVE]), rig.server([NATIVE])
+    busy.call(good())
+    other.call(good())
+    hostile, bystander = Call({"a": "a" * 60 + "!"}, tool="match", tagged=False), good()
+    busy.post(hostile)
+    wait_for(lambda: is_stopped(busy.process.pid), "the server to be parked")
+    other.call(bystander)
+    assert rig.record(hostile.id)["rule"] == "schema.budget"
+    assert rig.record(bystander.id)["seq"] < rig.record(hostile.id)["seq"]
+    busy.call(after := Call({"padding": "x" * MIB}))
+    assert list(busy.effects()) == [busy.calls[0].tag, after.tag]
 
 
 def test_hold_that_nobody_answers_ends_and_is_counted(rig):

@@ -56,8 +56,8 @@ static void an_allowed_call_allocates_nothing_once_warm(UNUSED void **state)
         CALL_AS("'a\\tb'", "edit", "'p\\u0061th':'/\\u00e9','lines':[1,2.5e1]"),
         CALL_AS("1e3", "edit", "'path':'/a','place':{'row':1}"),
         "[" CALL("edit", "'path':'/a'") "," CALL_AS("8", "edit", "'path':'/b'") "]",
-        "{'jsonrpc':'2.0','id':9,'method':'tools/call','params':{'name':'edit','arguments':{"
-        "'path':'/a'},'_meta':{'traceparent':'00-1-2-01','progressToken':1}}}",
+        ("{'jsonrpc':'2.0','id':9,'method':'tools/call','params':{'name':'edit','arguments':{"
+         "'path':'/a'},'_meta':{'traceparent':'00-1-2-01','progressToken':1}}}"),
     };
 
     start_gate(ENTRY, NULL);

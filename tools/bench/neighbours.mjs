@@ -197,7 +197,7 @@ async function startAgent(servers) {
 
 /**
  * @param {Server} bystander
- * @param {() => Promise<void>} disturb
+ * @param {() => Promise<unknown>} disturb
  * @returns {Promise<number>} In milliseconds.
  */
 async function worstRoundTrip(bystander, disturb) {
@@ -227,14 +227,19 @@ async function measure(bystander, neighbours, { tools, value, refusal }) {
   const params = value && callWith(value());
   const samples = neighbours.map(() => /** @type {number[]} */ ([]));
   for (let round = 0; round < ROUNDS; round++) {
+    // The worst of a longer time is worse, so the baseline is watched for as long.
+    let gatedMs = 0;
     for (const [index, neighbour] of neighbours.entries()) {
       neighbour.offer(tools(round));
       if (params) await neighbour.request("tools/list");
       await setTimeout(AFTERMATH_MS);
       const expected = !params ? '"tools":[' : (index === 0 && refusal) || '"content":[]';
       const disturb = async () => {
+        const [start, watched] = [performance.now(), setTimeout(gatedMs)];
         const answer = await neighbour.request(params ? "tools/call" : "tools/list", params);
         assert.ok(answer.includes(expected), answer);
+        gatedMs = performance.now() - start;
+        await watched;
       };
       samples[index].push(await worstRoundTrip(bystander, disturb));
     }

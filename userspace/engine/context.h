@@ -1,4 +1,5 @@
-/* What the parts of the engine share. It has one thread, apart from those that export. */
+/* What the parts of the engine share. It has one thread, apart from labourers and those that
+ * export. */
 #pragma once
 
 #include "base/table.h"

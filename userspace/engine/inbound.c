@@ -13,8 +13,9 @@ static void forget_frame(struct channel *channel)
 {
     struct inbound *inbound = &channel->inbound;
 
-    engine_drop(channel->feed.engine, &inbound->frame);
-    inquiry_end(&channel->feed);
+    channel->feed.engine->buffered -= inbound->frame.len;
+    inquiry_end(&channel->feed, &inbound->frame);
+    buf_clear(&inbound->frame);
     inbound->released = 0;
     inbound->overflowed = inbound->judged = inbound->blanking = inbound->inquiring = false;
 }
@@ -77,6 +78,8 @@ static const struct ruling *ask_judge(struct channel *channel, const struct piec
         .unplaced = choice_bars_calls(&channel->tenancy.choice),
         .fault = find_fault(channel, piece, now.monotonic_ns),
         .hurried = piece_is_late(piece, now.monotonic_ns),
+        /* Junk, and what a stream ends with, are never put off. */
+        .has_help = piece->started && !inbound->framer.ends_with_line,
     };
 
     if (inbound->framer.hints.has_method)
@@ -156,12 +159,8 @@ static bool finish_inquiry(struct channel *channel, struct piece *piece, bool ma
     struct inbound *inbound = &channel->inbound;
 
     while (inbound->inquiring) {
-        piece->retry_ns = inbound->inquiry_deadline_ns;
-        if (may_wait && monotonic_ns() < piece->retry_ns)
-            inquiry_send(&channel->feed);
-        else
-            inquiry_expire(&channel->feed);
-        if (channel->feed.inquiry.facts.unanswered)
+        if (!inquiry_advance(&channel->feed, piece, &inbound->frame,
+                             may_wait ? inbound->inquiry_deadline_ns : 0))
             return false;
         decide(channel, piece, inbound->inquiry_offset, (struct text){ 0 });
     }

@@ -4,9 +4,12 @@
 #include <sys/socket.h>
 
 #include "engine/feed.h"
+#include "engine/labourer.h"
 #include "engine/resolver.h"
 #include "export/service_client.h"
 
+#define SHORTEST_POLL_NS (100 * NS_PER_US)
+#define LONGEST_POLL_NS (10 * NS_PER_MS)
 #define NUMBER_BITS 12
 _Static_assert(FACTS_MAX <= 1 << NUMBER_BITS, "a fact's number must fit its tag");
 
@@ -70,7 +73,7 @@ static void ask_resolver(struct feed *feed, struct fact *first)
             note_sending(feed, fact, r);
 }
 
-void inquiry_send(struct feed *feed)
+static void send_questions(struct feed *feed)
 {
     struct inquiry *inquiry = &feed->inquiry;
 
@@ -84,7 +87,7 @@ void inquiry_send(struct feed *feed)
             ask_resolver(feed, fact);
 }
 
-void inquiry_expire(struct feed *feed)
+static void expire(struct feed *feed)
 {
     struct inquiry *inquiry = &feed->inquiry;
 
@@ -95,11 +98,35 @@ void inquiry_expire(struct feed *feed)
     inquiry->in_flight = 0;
 }
 
-void inquiry_end(struct feed *feed)
+bool inquiry_advance(struct feed *feed, struct piece *piece, const struct buf *message,
+                     uint64_t deadline_ns)
+{
+    struct facts *facts = &feed->inquiry.facts;
+    uint64_t now_ns = monotonic_ns();
+
+    if (now_ns >= deadline_ns) {
+        expire(feed);
+        return true;
+    }
+    if (!feed->inquiry.labourer)
+        feed->inquiry.hired_ns = now_ns;
+    if (facts->awaits_labour)
+        labourer_attend(&feed->inquiry.labourer, facts, buf_text(message));
+    send_questions(feed);
+    uint64_t poll_ns =
+        MIN(SHORTEST_POLL_NS + (now_ns - feed->inquiry.hired_ns) / 8, LONGEST_POLL_NS);
+    piece->retry_ns = facts->awaits_labour ? now_ns + poll_ns : deadline_ns;
+    return facts->unanswered == 0;
+}
+
+void inquiry_end(struct feed *feed, struct buf *message)
 {
     struct inquiry *inquiry = &feed->inquiry;
+    bool has_facts = inquiry->facts.first || inquiry->facts.closed || inquiry->facts.labour;
 
-    if (inquiry->facts.first || inquiry->facts.closed)
+    if (inquiry->labourer)
+        labourer_dismiss(MOVE(inquiry->labourer), &inquiry->facts, message);
+    if (has_facts)
         facts_clear(&inquiry->facts);
     inquiry->in_flight = 0;
     inquiry->round++;

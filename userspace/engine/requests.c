@@ -42,7 +42,7 @@ void request_make_ready(struct request *request)
 void request_finish_judging(struct request *request, enum request_stage stage)
 {
     STAILQ_REMOVE_HEAD(&request->connection->ready, next_ready);
-    inquiry_end(&request->connection->feed);
+    inquiry_end(&request->connection->feed, &request->body.value);
     request->queued = false;
     request->stage = stage;
     body_drop_value(&request->body);

@@ -56,6 +56,7 @@ static const struct ruling *ask_judge(struct request *request, const struct piec
                     ? request->value_end - GZIP_OVERHEAD
                     : 0,
         .fault = request->fault,
+        .has_help = true,
     };
 
     question.hurried = piece_is_late(piece, question.now.monotonic_ns);
@@ -122,6 +123,7 @@ static enum request_stage take_trailer(struct request *request, struct piece *pi
     size_t mark = patches_mark(&connection->patches);
 
     request->fault = wire_fault(WIRE_BODY_TRAILING);
+    inquiry_end(&connection->feed, &request->body.value);
     body_drop_value(&request->body);
     request->body.hints.id_len = 0; /* that request has had its ruling */
     const struct ruling *ruling = ask_judge(request, piece);
@@ -140,15 +142,10 @@ static const struct ruling *get_ruling(struct request *request, struct piece *pi
     struct feed *feed = &request->connection->feed;
 
     for (;;) {
-        if (feed->inquiry.facts.unanswered) {
-            piece->retry_ns = request->inquiry_deadline_ns;
-            if (may_wait && monotonic_ns() < piece->retry_ns)
-                inquiry_send(feed);
-            else
-                inquiry_expire(feed);
-            if (feed->inquiry.facts.unanswered)
-                return NULL;
-        }
+        if (feed->inquiry.facts.unanswered &&
+            !inquiry_advance(feed, piece, &request->body.value,
+                             may_wait ? request->inquiry_deadline_ns : 0))
+            return NULL;
         const struct ruling *ruling = ask_judge(request, piece);
         if (!ruling->needs_facts)
             return ruling;

@@ -56,6 +56,8 @@ const struct json_node *json_scan(struct json_doc *doc, struct text text, unsign
                                   struct json_failure *failure);
 void json_doc_free(struct json_doc *doc);
 
+extern const struct json_node json_empty_object;
+
 #define JSON_EACH_ELEMENT(element, array)                                                          \
     for (const struct json_node *(element) = (array) + 1; (element) < (array) + (array)->span;     \
          (element) += (element)->span)

@@ -4,6 +4,10 @@
 
 #define KEYS_ON_STACK 16
 
+const struct json_node json_empty_object = {
+    .start = "{}", .len = 2, .span = 1, .kind = JSON_KIND_OBJECT
+};
+
 const struct json_node *json_member(const struct json_node *object, const char *name)
 {
     if (!json_is(object, JSON_KIND_OBJECT))

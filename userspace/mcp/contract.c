@@ -110,9 +110,28 @@ int contract_read(const struct json_node *definition, struct contract **ret)
     return r;
 }
 
-static int compile(struct contract *contract, const struct mcp_limits *limits)
+bool contract_awaits_compiling(const struct contract *contract, const struct mcp_limits *limits)
+{
+    return !contract->compiled && contract->why_invalid.len == 0 &&
+           contract->input_schema.len <= limits->schema_bytes;
+}
+
+int contract_compile_schema(struct text input_schema, struct schema **ret, struct buf *why)
 {
     static const struct schema_options options = { .dialect = SCHEMA_2020_12, .old_tuples = true };
+
+    return schema_compile(input_schema, &options, ret, why);
+}
+
+void contract_adopt_schema(struct contract *contract, struct schema *compiled)
+{
+    forget_compilation(contract);
+    contract->compiled = compiled;
+    contract->excess = 0;
+}
+
+static int compile(struct contract *contract, const struct mcp_limits *limits)
+{
     struct buf *why = &contract->why_invalid;
 
     if (contract->input_schema.len == 0) {
@@ -124,7 +143,7 @@ static int compile(struct contract *contract, const struct mcp_limits *limits)
                    contract->input_schema.len, limits->schema_bytes);
         return -EFBIG;
     }
-    return schema_compile(contract->input_schema, &options, &contract->compiled, why);
+    return contract_compile_schema(contract->input_schema, &contract->compiled, why);
 }
 
 const struct schema *contract_schema(struct contract *contract, const struct mcp_limits *limits,

@@ -59,6 +59,11 @@ static inline bool contract_equal(const struct contract *a, const struct contrac
 const struct schema *contract_schema(struct contract *contract, const struct mcp_limits *limits,
                                      struct text *why);
 
+/* For compiling on another thread, from a copy of `input_schema`. Only the second may run there. */
+bool contract_awaits_compiling(const struct contract *contract, const struct mcp_limits *limits);
+int contract_compile_schema(struct text input_schema, struct schema **ret, struct buf *why);
+void contract_adopt_schema(struct contract *contract, struct schema *compiled);
+
 /* All zeroes is an empty set. */
 struct contract_set {
     struct table by_name;

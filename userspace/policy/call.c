@@ -72,16 +72,13 @@ static void commit_guard(struct call *call, UNUSED enum guard_stage stage)
 
 void call_check(struct call_checker *checker, struct call *call)
 {
-    static const struct json_node no_arguments = {
-        .start = "{}", .len = 2, .span = 1, .kind = JSON_KIND_OBJECT
-    };
     const struct envelope *envelope = call->envelope;
     const struct setting *permission = &call->rules->settings[SETTING_PERMISSION];
     size_t waits = call->facts->waits;
 
     call->arguments = call->target.kind == TARGET_RESOURCE ? envelope->params
                       : envelope->arguments                ? envelope->arguments
-                                                           : &no_arguments;
+                                                           : &json_empty_object;
     head_rules_check(call);
     if (call->policy->override == OVERRIDE_LOCKDOWN && call->server->enforces)
         call_refuse(call,

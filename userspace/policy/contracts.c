@@ -174,17 +174,46 @@ static bool deny_by_schema(struct call_checker *checker, struct call *call,
     return call_refuse(call, &objection);
 }
 
+/* Tries with a few steps, and leaves what needs more to labour. NULL while that is awaited. */
+static const struct schema_result *validate_once(struct call_checker *checker, struct call *call,
+                                                 const struct contract *contract,
+                                                 const struct json_node *arguments, unsigned flags,
+                                                 uint64_t excuses)
+{
+    const struct validation validation = { contract, call->envelope->arguments, flags,
+                                           call->max_steps, excuses };
+    const struct schema_result *result = NULL;
+
+    /* What is left after stripping is not in the message. */
+    if (arguments == call->arguments) {
+        enum labour_state state = labour_recall(call->site, &validation, &result);
+        if (state != LABOUR_NONE)
+            return state == LABOUR_DONE ? result : NULL;
+        if (call->site->may_ask && call->quick_steps < call->max_steps) {
+            result = schema_validate_excusing(checker->validator, contract->compiled, arguments,
+                                              flags, call->quick_steps, excuses);
+            if (!result->ran_short)
+                return result;
+            if (labour_ask(call->site, &validation))
+                return NULL;
+        }
+    }
+    return schema_validate_excusing(checker->validator, contract->compiled, arguments, flags,
+                                    call->max_steps, excuses);
+}
+
 /* Looks again past each fault that an exception excuses. Returns the first result that is valid, or
- * whose fault is not excused or leaves nothing more to look at. With `records`, tells the call. */
+ * whose fault is not excused or leaves nothing more to look at; NULL while one is awaited. With
+ * `records`, tells the call. */
 static const struct schema_result *validate(struct call_checker *checker, struct call *call,
-                                            const struct schema *schema,
+                                            const struct contract *contract,
                                             const struct json_node *arguments, unsigned flags,
                                             bool records)
 {
     for (uint64_t excuses = 0;;) {
-        const struct schema_result *result = schema_validate_excusing(
-            checker->validator, schema, arguments, flags, call->max_steps, excuses);
-        if (result->valid)
+        const struct schema_result *result =
+            validate_once(checker, call, contract, arguments, flags, excuses);
+        if (!result || result->valid)
             return result;
         bool excused = records ? !deny_by_schema(checker, call, result)
                                : call_is_excused_from(call, result->rule);
@@ -242,7 +271,7 @@ static void note_strip(struct call_checker *checker, struct call *call, size_t c
 }
 
 /* What is left is judged as the server will read it, since a member's absence can matter too. */
-static void strip(struct call_checker *checker, struct call *call, const struct schema *schema,
+static void strip(struct call_checker *checker, struct call *call, const struct contract *contract,
                   const struct schema_result *result)
 {
     const struct json_node *message = call->envelope->message, *root = NULL;
@@ -264,7 +293,7 @@ static void strip(struct call_checker *checker, struct call *call, const struct 
                                                .mend = text_of(fault->mend) });
         return;
     }
-    if (!validate(checker, call, schema, arguments, STRICT_FLAGS, true)->valid)
+    if (!validate(checker, call, contract, arguments, STRICT_FLAGS, true)->valid)
         return;
     if (first_change < call->fixed) {
         deny_late_strip(checker, call);
@@ -285,25 +314,28 @@ static unsigned flags_of(const struct call *call)
 }
 
 static void check_arguments(struct call_checker *checker, struct call *call,
-                            const struct schema *schema)
+                            const struct contract *contract)
 {
     const struct schema_result *result =
-        validate(checker, call, schema, call->arguments, flags_of(call), true);
+        validate(checker, call, contract, call->arguments, flags_of(call), true);
 
-    if (result->valid && result->unknown_count)
-        strip(checker, call, schema, result);
+    if (result && result->valid && result->unknown_count)
+        strip(checker, call, contract, result);
 }
 
 /* How much would have to be stripped for the call to pass; SIZE_MAX if it cannot. */
 static size_t misfit(struct call_checker *checker, struct call *call, struct contract *contract)
 {
+    const struct mcp_limits *limits = &call->policy->limits;
     struct text why;
-    const struct schema *schema = contract_schema(contract, &call->policy->limits, &why);
 
-    if (!schema)
+    if (labour_compile(call->site, contract, limits) == LABOUR_AWAITED ||
+        !contract_schema(contract, limits, &why))
         return SIZE_MAX;
     const struct schema_result *result =
-        validate(checker, call, schema, call->arguments, flags_of(call), false);
+        validate(checker, call, contract, call->arguments, flags_of(call), false);
+    if (!result)
+        return SIZE_MAX;
     if (result->valid)
         return result->unknown_count;
     return call_is_excused_from(call, result->rule) ? SIZE_MAX - 1 : SIZE_MAX;
@@ -334,11 +366,13 @@ static struct contract *choose_version(struct call_checker *checker, struct call
 static void check_contract(struct call_checker *checker, struct call *call,
                            struct contract *contract)
 {
+    const struct mcp_limits *limits = &call->policy->limits;
     struct text why;
-    const struct schema *schema = contract_schema(contract, &call->policy->limits, &why);
 
-    if (schema) {
-        check_arguments(checker, call, schema);
+    if (labour_compile(call->site, contract, limits) == LABOUR_AWAITED)
+        return;
+    if (contract_schema(contract, limits, &why)) {
+        check_arguments(checker, call, contract);
         if (call->http)
             agreement_check_arguments(call, contract);
         return;
@@ -356,8 +390,11 @@ static void check_contract(struct call_checker *checker, struct call *call,
 void contracts_check(struct call_checker *checker, struct call *call)
 {
     const struct candidates *candidates = &checker->candidates;
+    size_t waits = call->facts->waits;
     struct contract *contract = choose_version(checker, call, candidates);
 
+    if (call->facts->waits != waits)
+        return;
     call->finding.contract_hash = text_of(contract ? contract->hash.text : NULL);
     if (contract)
         review_check(call, candidates, contract);

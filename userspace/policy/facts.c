@@ -2,6 +2,8 @@
 
 #include <errno.h>
 
+#include "policy/labour.h"
+
 static struct fact *add(struct facts *facts, struct question question, struct text key)
 {
     struct fact *fact = arena_alloc(&facts->memory, 1, sizeof(*fact));
@@ -54,14 +56,32 @@ void facts_answer(struct facts *facts, struct fact *fact, int error, struct text
     facts->unanswered--;
 }
 
+void facts_await_labour(struct facts *facts)
+{
+    facts->unanswered += !facts->awaits_labour;
+    facts->awaits_labour = true;
+    facts->waits++;
+}
+
+void facts_end_labour(struct facts *facts, bool done)
+{
+    if (!facts->awaits_labour)
+        return;
+    facts->awaits_labour = false;
+    facts->labour_failed = !done;
+    facts->unanswered--;
+}
+
 void facts_fail(struct facts *facts, int error)
 {
+    facts_end_labour(facts, false);
     for (struct fact *fact = facts->first; fact; fact = fact->next)
         facts_answer(facts, fact, error, (struct text){ 0 });
 }
 
 void facts_clear(struct facts *facts)
 {
+    labour_free(facts->labour);
     arena_free(&facts->memory);
     table_free(&facts->by_question);
     *facts = (struct facts){ 0 };

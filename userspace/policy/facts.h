@@ -38,12 +38,19 @@ struct facts {
     size_t unanswered;
     size_t waits; /* how often a rule has been told to wait */
     bool closed;  /* it is too late for new questions */
+
+    struct labour *labour; /* see labour.h */
+    bool awaits_labour;    /* which counts as one of `unanswered` */
+    bool labour_failed;
 };
 
 /* NULL until it is answered. A question that cannot be taken is answered at once, with an error. */
 const struct fact *facts_ask(struct facts *facts, struct question question);
 
 void facts_answer(struct facts *facts, struct fact *fact, int error, struct text answer);
+
+void facts_await_labour(struct facts *facts);
+void facts_end_labour(struct facts *facts, bool done);
 
 /* Answers all that is still open with `error`. */
 void facts_fail(struct facts *facts, int error);

@@ -7,6 +7,7 @@
 #include "policy/decision.h"
 #include "policy/facts.h"
 #include "policy/http_request.h"
+#include "policy/labour.h"
 #include "policy/values.h"
 
 /* Why a call should be refused. No text may quote an argument's value; all are copied. */
@@ -44,14 +45,16 @@ struct call {
     /* Never NULL, and after any stripping. For a resource, its `params`. */
     const struct json_node *arguments;
     struct moment now;
-    uint64_t max_steps; /* for each validation, regular expression and walk */
-    bool unplaced;      /* as in struct judge_request */
-    size_t fixed;       /* leading bytes of the message that can no longer be changed */
+    uint64_t max_steps;   /* for each validation, regular expression and walk */
+    uint64_t quick_steps; /* a validation that needs more is labour */
+    bool unplaced;        /* as in struct judge_request */
+    size_t fixed;         /* leading bytes of the message that can no longer be changed */
 
     const struct judge_host *host;
     struct ledger *ledger;
     struct registry *registry;
     struct facts *facts;
+    const struct labour_site *site;     /* for the contract's check */
     struct schema_validator *validator; /* free for any guard to use */
     struct arena *memory;               /* lasts as long as the ruling */
 

@@ -163,10 +163,12 @@ static struct call call_of(struct judge *judge, size_t index, const struct targe
             MAX(MIN(judge->policy->limits.steps, request->hurried ? HURRIED_STEPS : UINT64_MAX) /
                     judge->ruling.count,
                 1),
+        .quick_steps = LABOUR_STEPS / judge->ruling.count,
         .host = &judge->host,
         .ledger = judge->ledger,
         .registry = judge->registry,
         .facts = request->facts,
+        .site = &judge->site,
         .validator = judge->checker.validator,
         .memory = &judge->texts,
     };
@@ -404,6 +406,28 @@ static void decide_head(struct judge *judge)
     decide(judge, 0);
 }
 
+/* Returns false if that is put off, or the frame is refused for lack of time. */
+static bool scan_frame(struct judge *judge, struct json_failure *failure)
+{
+    const struct judge_request *request = judge->request;
+    struct labour_site *site = &judge->site;
+
+    *site = (struct labour_site){ .facts = request->facts,
+                                  .nesting = judge->policy->limits.nesting,
+                                  .may_ask = request->has_help && !request->hurried };
+    enum labour_state state = labour_scan(site, request->frame.bytes, failure);
+    if (state != LABOUR_NONE)
+        return state == LABOUR_DONE;
+    /* To begin again now might run out the hold. */
+    if (request->hurried && request->facts->labour_failed && !request->unproven &&
+        request->frame.len > LABOUR_MESSAGE_BYTES) {
+        refuse_frame(judge, wire_fault(WIRE_OVERLOAD), " (%zu bytes)", request->frame.len);
+        return false;
+    }
+    site->root = json_scan(&judge->doc, request->frame.bytes, site->nesting, failure);
+    return true;
+}
+
 static void decide_frame(struct judge *judge)
 {
     const struct mcp_limits *limits = &judge->policy->limits;
@@ -415,7 +439,9 @@ static void decide_frame(struct judge *judge)
                      frame->len, limits->message_bytes);
         return;
     }
-    const struct json_node *root = json_scan(&judge->doc, frame->bytes, limits->nesting, &failure);
+    if (!scan_frame(judge, &failure))
+        return;
+    const struct json_node *root = judge->site.root;
     if (!root)
         refuse_unparsed(judge, &failure);
     else if (json_is(root, JSON_KIND_ARRAY) && (root->count == 0 || root->count > MCP_MAX_BATCH))

@@ -18,6 +18,7 @@ struct judge_request {
     size_t released; /* leading bytes that the server already has, which cannot be changed */
     bool not_held;   /* it has run already: judge it, but enforce nothing */
     bool hurried;    /* there is time for only a small part of the step budget */
+    bool has_help;   /* the caller can do labour, as in labour.h */
     bool unproven;   /* perhaps not a server: pass whatever is not an MCP request, undecided */
     bool unplaced;   /* we cannot tell whether `server` is its entry: refuse its calls */
 

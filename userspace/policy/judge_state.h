@@ -25,6 +25,7 @@ struct judge {
     struct result_memory results;
 
     const struct judge_request *request;
+    struct labour_site site;
     bool is_batch;
     bool rehearsing; /* only to learn which facts are needed: nothing is used up */
     struct member members[MCP_MAX_BATCH];

@@ -53,6 +53,7 @@ struct schema_result {
     struct text pointer;     /* to the fault; for a missing or unknown member, to that member */
     struct text reason;      /* "expected number, got string" */
     struct text mend;        /* what to send instead, in a sentence for the model */
+    bool ran_short;          /* with more steps or memory, the result might be another */
     bool takes_no_arguments; /* an invented member of a top level that declares none */
     const struct json_node *const *unknown; /* keys, in document order */
     size_t unknown_count;

@@ -60,6 +60,7 @@ static void sharpen_fault(struct schema_validator *v, const struct schema *schem
     v->ranks_branches = true;
     evaluate_root(v, schema);
     v->ranks_branches = false;
+    v->result.ran_short = v->budget.exhausted != NULL;
     if (v->budget.exhausted)
         v->fault = blunt;
     v->budget.exhausted = NULL;
@@ -117,6 +118,7 @@ const struct schema_result *schema_validate_excusing(struct schema_validator *va
         result->unknown = (const struct json_node *const *)validator->unknown.ptr;
         result->unknown_count = validator->unknown.len / sizeof(*result->unknown);
     } else {
+        result->ran_short |= validator->budget.exhausted != NULL;
         schema_explain(validator);
     }
     return result;
