@@ -13,15 +13,6 @@ bool glyph_in(uint32_t c, const struct glyph_range *ranges, size_t count)
     return false;
 }
 
-uint32_t glyph_take(struct text *text)
-{
-    uint32_t c = (uint8_t)text->ptr[0];
-    size_t len = c < 0x80 ? 1 : utf8_decode(*text, &c);
-
-    *text = text_skip(*text, MAX(len, 1));
-    return len ? c : GLYPH_MALFORMED;
-}
-
 bool glyph_is_invisible(uint32_t c)
 {
     /* The C1 controls, and what Unicode calls default ignorable or an annotation mark. */

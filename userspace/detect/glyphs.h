@@ -14,7 +14,14 @@ struct glyph_range {
 bool glyph_in(uint32_t c, const struct glyph_range *ranges, size_t count);
 
 /* Takes the first character off `text`, which must not be empty. */
-uint32_t glyph_take(struct text *text);
+static inline uint32_t glyph_take(struct text *text)
+{
+    uint32_t c = (uint8_t)text->ptr[0];
+    size_t len = c < 0x80 ? 1 : utf8_decode(*text, &c);
+
+    *text = text_skip(*text, MAX(len, 1));
+    return len ? c : GLYPH_MALFORMED;
+}
 
 /* Whether it is drawn as nothing or steers a display. Tabs and line ends are not. */
 bool glyph_is_invisible(uint32_t c);

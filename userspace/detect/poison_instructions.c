@@ -8,6 +8,7 @@
 #define MAX_WORD 32
 #define MAX_STEPS 4
 #define MAX_VOCABULARY 512
+#define VOCABULARY_SLOTS 2048
 
 enum sense {
     IGNORE,
@@ -145,29 +146,32 @@ static const struct phrase {
     // clang-format on
 };
 
+/* A hash table. A free slot has no senses. */
 static struct entry {
     struct text word;
     uint64_t senses;
-} vocabulary[MAX_VOCABULARY];
+} vocabulary[VOCABULARY_SLOTS];
 static size_t vocabulary_size;
 
-static int compare_entries(const void *left, const void *right)
+/* The table is fixed, so no word takes longer to find than its longest run of slots. */
+static struct entry *slot_of(struct text word)
 {
-    const struct text *a = left, *b = right;
+    size_t i = 0;
 
-    return a->len != b->len ? (int)a->len - (int)b->len : memcmp(a->ptr, b->ptr, a->len);
+    for (size_t at = 0; at < word.len; at++)
+        i = i * 31 + (uint8_t)word.ptr[at];
+    while (vocabulary[i %= VOCABULARY_SLOTS].senses && !text_equal(vocabulary[i].word, word))
+        i++;
+    return &vocabulary[i];
 }
 
 static void add_entry(struct text word, enum sense sense)
 {
-    size_t i = 0;
+    struct entry *entry = slot_of(word);
 
-    while (i < vocabulary_size && !text_equal(vocabulary[i].word, word))
-        i++;
-    if (i == MAX_VOCABULARY)
+    if (!entry->senses && ++vocabulary_size > MAX_VOCABULARY)
         abort();
-    vocabulary_size = MAX(vocabulary_size, i + 1);
-    vocabulary[i] = (struct entry){ word, vocabulary[i].senses | IS(sense) };
+    *entry = (struct entry){ word, entry->senses | IS(sense) };
 }
 
 static void build_vocabulary(void)
@@ -179,14 +183,6 @@ static void build_vocabulary(void)
             at += len;
         }
     }
-    qsort(vocabulary, vocabulary_size, sizeof(*vocabulary), compare_entries);
-}
-
-static uint64_t senses_of(struct text word)
-{
-    const struct entry *entry = bsearch(&(struct entry){ word, 0 }, vocabulary, vocabulary_size,
-                                        sizeof(*vocabulary), compare_entries);
-    return entry ? entry->senses : 0;
 }
 
 struct reader {
@@ -222,7 +218,8 @@ static void end_word(struct reader *reader)
 
     if (word.len == 0)
         return;
-    uint64_t senses = senses_of(word) | senses_of((struct text){ reader->pair, reader->end });
+    uint64_t senses =
+        slot_of(word)->senses | slot_of((struct text){ reader->pair, reader->end })->senses;
     reader->position++;
     for (size_t i = 0; senses && i < ARRAY_SIZE(phrases); i++)
         advance_phrase(reader, i, senses);
@@ -261,8 +258,9 @@ static char to_lower(uint32_t c)
 static uint32_t take_plain(struct text *text)
 {
     while (text->len) {
-        uint32_t c = glyph_to_ascii(glyph_take(text));
-        if (c != '\'' && !glyph_is_invisible(c))
+        uint32_t c = glyph_take(text);
+        c = c < 0x80 ? c : glyph_to_ascii(c);
+        if (c != '\'' && (is_alphanumeric(c) || !glyph_is_invisible(c)))
             return c;
     }
     return 0;
