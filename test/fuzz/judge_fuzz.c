@@ -69,6 +69,9 @@ static bool is_from_client(const json_t *message)
     const json_t *params = json_object_get(message, "params");
     struct text name = text_of(json_string_value(method));
 
+    /* A short decoy's method is as much of the word as fits. */
+    if (name.len && text_starts_with(TEXT("callgate"), name))
+        return false;
     return method && !is_decoy_text(method) && !text_is(name, "x") &&
            !text_is(name, "notifications/callgate") &&
            !is_decoy_text(json_object_get(params, "requestId")) &&

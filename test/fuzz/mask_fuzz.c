@@ -21,13 +21,13 @@ struct run {
 /* Compiling is slow, so only the first has the detectors of secrets. */
 static struct mask_rules *rules_at(size_t index)
 {
-    static const char *const detectors[] = { "pii", "secrets" };
+    static const char *const detectors[] = { "pii", "ip", "aadhaar", "pan", "upi", "secrets" };
     static const struct mask_pattern badge = { "badge", "EMP-\\d{6}" };
     static const struct mask_exception help = { "help@corp.example", false };
     static struct mask_rules *compiled[MASK_STYLE_HASH + 1];
     const struct mask_config config = {
         .detectors = detectors,
-        .detector_count = index == 0 ? 2 : 1,
+        .detector_count = ARRAY_SIZE(detectors) - (index != 0),
         .patterns = &badge,
         .pattern_count = 1,
         .exceptions = &help,

@@ -3,6 +3,7 @@
 #include <ctype.h>
 
 #include "cli/learn_yaml.h"
+#include "policy/selector.h"
 #include "workload/party.h"
 
 #define MAX_NAME_STEM 100
@@ -29,9 +30,31 @@ static enum match_kind match_kind_of(const struct learn_server *server)
     return MATCH_SCRIPT;
 }
 
+/* The glob for such a name would take in others too. */
+static bool ends_in_line_break(struct text name)
+{
+    return name.len && name.ptr[name.len - 1] == '\n';
+}
+
+bool learn_can_match(const struct learn_server *server)
+{
+    static const enum place_key keys[LEARN_PLACES] = { PLACE_NAMESPACE, PLACE_OWNER, PLACE_IMAGE };
+
+    for (enum learn_place place = 0; place < LEARN_PLACES; place++) {
+        AUTO(buf_free) struct buf glob = { 0 };
+        learn_add_literal_glob(&glob, server->places[place]);
+        if (ends_in_line_break(server->places[place]) ||
+            (glob.len && !selector_place_can_match(keys[place], glob.ptr)))
+            return false;
+    }
+    return true;
+}
+
 /* An entry that says less of the place would take the servers of one that says more. */
 static int place_detail(const struct learn_server *server)
 {
+    if (match_kind_of(server) == MATCH_NONE)
+        return 0;
     return 4 * !!server->places[LEARN_OWNER].len + 2 * !!server->places[LEARN_NAMESPACE].len +
            !!server->places[LEARN_IMAGE].len;
 }
@@ -44,6 +67,9 @@ int learn_compare_servers(const void *a, const void *b)
 
     if (order == 0)
         order = (int)match_kind_of(left->value) - (int)match_kind_of(right->value);
+    if (order == 0 && match_kind_of(left->value) == MATCH_EXECUTABLE)
+        order = ends_in_line_break(((const struct learn_server *)left->value)->workload) -
+                ends_in_line_break(((const struct learn_server *)right->value)->workload);
     /* The longer first: a command line with mcp_server_github in it has mcp_server_git too. */
     if (order == 0)
         order = (int)right->key_len - (int)left->key_len;
@@ -93,6 +119,8 @@ void learn_add_name(struct buf *out, const struct learn_server *server, struct t
     AUTO(buf_free) struct buf name = { 0 };
     struct text stem = text_clip(name_stem(server), MAX_NAME_STEM);
 
+    if (stem.len == 0)
+        stem = TEXT("default");
     buf_add_text(&name, stem);
     for (unsigned number = 2; !name.failed && table_get(taken, buf_text(&name)); number++) {
         buf_truncate(&name, stem.len);

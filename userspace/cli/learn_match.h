@@ -3,6 +3,9 @@
 
 #include "cli/learn_usage.h"
 
+/* Whether a `match` can name its place, and no other. */
+bool learn_can_match(const struct learn_server *server);
+
 /* Orders table entries of servers so that no `match` takes the processes of a later one. */
 int learn_compare_servers(const void *a, const void *b);
 

@@ -1,5 +1,6 @@
 #include "cli/learn_usage.h"
 
+#include "cli/learn_match.h"
 #include "cli/learn_roots.h"
 #include "detect/url.h"
 #include "mcp/envelope.h"
@@ -189,6 +190,13 @@ static struct learn_server *server_of(struct learn_usage *usage, const struct js
     buf_add_text(&key, workload.len ? workload : field_of(usage, record, "server"));
 
     struct learn_server *server = table_get(&usage->servers, buf_text(&key));
+    struct learn_server named = { 0 };
+    if (!server && !key.failed)
+        find_parts(&named, buf_text(&key), lens);
+    if (!server && !learn_can_match(&named)) {
+        usage->other_lines++;
+        return NULL;
+    }
     if (!server && usage->servers.count < LEARN_MAX_SERVERS && !key.failed) {
         server = learn_usage_slot(usage, &usage->servers, buf_text(&key), sizeof(*server));
         if (server)

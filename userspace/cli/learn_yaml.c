@@ -44,6 +44,6 @@ void learn_add_literal_glob(struct buf *out, struct text text)
         if (strchr("*?\\", text.ptr[i]))
             buf_add_char(out, '\\');
         /* A glob may not end in a line break. */
-        buf_add(out, text.ptr[i] == '\n' ? "?" : &text.ptr[i], 1);
+        buf_add(out, text.ptr[i] == '\n' && i + 1 == text.len ? "?" : &text.ptr[i], 1);
     }
 }

@@ -45,6 +45,9 @@ struct selector {
 int read_selector(const struct field *field, struct selector *selector);
 int read_process_selector(const struct field *field, struct selector *selector);
 
+/* False if no workload could have a name that fits. */
+bool selector_place_can_match(enum place_key key, const char *glob);
+
 bool selector_matches_process(const struct selector *selector, const struct identity *process);
 
 /* A `placement` of NULL is one of which nothing is known. */

@@ -46,18 +46,24 @@ static int read_uid(const struct field *field, void *target)
     return r;
 }
 
+bool selector_place_can_match(enum place_key key, const char *glob)
+{
+    if (key == PLACE_NAMESPACE || key == PLACE_POD || key == PLACE_SERVICE_ACCOUNT)
+        return !glob[strspn(glob, NAME_CHARACTERS)];
+    return key != PLACE_OWNER || strchr(glob, '/') || glob[0] == '*';
+}
+
 static int check_place(const struct field *field, enum place_key key, const char *glob)
 {
-    if (key == PLACE_OWNER && !strchr(glob, '/') && glob[0] != '*')
+    if (selector_place_can_match(key, glob))
+        return 0;
+    if (key == PLACE_OWNER)
         return field_error(field, "'%s' can never match, since an owner is KIND/NAME; try \"*/%s\"",
                            glob, glob);
-    if ((key == PLACE_NAMESPACE || key == PLACE_POD || key == PLACE_SERVICE_ACCOUNT) &&
-        glob[strspn(glob, NAME_CHARACTERS)])
-        return field_error(field,
-                           "'%s' can never match: a %s is named with lower-case letters, digits, "
-                           "dashes and dots",
-                           glob, field->name);
-    return 0;
+    return field_error(field,
+                       "'%s' can never match: a %s is named with lower-case letters, digits, "
+                       "dashes and dots",
+                       glob, field->name);
 }
 
 static int read_place(const struct field *field, void *selector)
