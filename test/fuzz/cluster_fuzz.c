@@ -62,7 +62,7 @@ static void check_grade(struct text file)
     AUTO(buf_free) struct buf array = { 0 }, why = { 0 };
     struct grade grade;
 
-    if (tools_file_extract("tools", file, &array) < 0)
+    if (tools_file_extract("tools", file, &array, &(bool){ false }) < 0)
         return;
     ISOLATED(tools, buf_text(&array));
     if (grade_definitions(tools, TEXT("2025-11-25"), &grade, &why) < 0) {
