@@ -228,12 +228,16 @@ static unsigned note_foreign_answer(struct conversation *conversation, uint64_t 
     return in_doubt ? settle_doubt(conversation, false) : 0;
 }
 
+/* Kept as printable text, so that it comes back from a saved conversation as it went in. */
 static bool set_protocol_version(struct conversation *conversation, const struct json_node *version)
 {
+    AUTO(buf_free) struct buf printable = { 0 };
+    const size_t longest = sizeof(conversation->protocol_version) - 1;
+
     if (!json_is(version, JSON_KIND_STRING))
         return false;
-    struct text text = text_clip(json_decode(version, &conversation->scratch),
-                                 sizeof(conversation->protocol_version) - 1);
+    buf_add_printable(&printable, text_clip(json_decode(version, &conversation->scratch), longest));
+    struct text text = text_clip(buf_text(&printable), longest);
     snprintf(conversation->protocol_version, sizeof(conversation->protocol_version), "%.*s",
              TEXT_ARGS(text));
     return true;

@@ -38,6 +38,14 @@ static int read_seen(struct pin *pin, const struct json_node *root)
     return r == 0 && contracts ? versions_add_array(&seen->contracts, contracts) : r;
 }
 
+static bool could_be_digest(struct text text)
+{
+    for (size_t i = 0; i < text.len; i++)
+        if ((uint8_t)text.ptr[i] >= 0x80)
+            return false;
+    return text.len == sizeof(struct digest) - 1;
+}
+
 static int read_choices(struct pin *pin, const struct json_node *root)
 {
     AUTO(buf_free) struct buf scratch = { 0 };
@@ -48,7 +56,7 @@ static int read_choices(struct pin *pin, const struct json_node *root)
         return -EBADMSG;
     JSON_EACH_ELEMENT(hash, revoked) {
         struct text text = json_is(hash, JSON_KIND_STRING) ? json_decode(hash, &scratch) : TEXT("");
-        if (text.len != sizeof(struct digest) - 1)
+        if (!could_be_digest(text))
             return -EBADMSG;
         if (table_put(&choices->revoked, text, choices) < 0)
             return -ENOMEM;
