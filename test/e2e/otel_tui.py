@@ -125,5 +125,5 @@ def test_full_batches_are_accepted(rig, viewer, protocol):
 @pytest.mark.parametrize("protocol, port", [("grpc", "http"), ("http/protobuf", "grpc")])
 def test_other_protocols_port_is_explained(rig, viewer, protocol, port):
     variables = viewer.environment(port, TOKEN) | ONLY_SPANS
-    variables |= {"OTEL_EXPORTER_OTLP_PROTOCOL": protocol, "OTEL_BSP_EXPORT_TIMEOUT": "200"}
+    variables |= {"OTEL_EXPORTER_OTLP_PROTOCOL": protocol, "OTEL_BSP_EXPORT_TIMEOUT": "2000"}
     assert "4317" in check_with(rig, variables, [good()]).stderr

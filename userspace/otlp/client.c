@@ -158,7 +158,8 @@ static struct otlp_reply read_failure(CURLcode code)
         return otlp_reply_saying(OTLP_RETRY, "the collector did not answer in time", TEXT(""));
     /* What each port does with the other's protocol. */
     bool may_be_wrong_port = code == CURLE_GOT_NOTHING || code == CURLE_UNSUPPORTED_PROTOCOL ||
-                             code == CURLE_HTTP2 || code == CURLE_RECV_ERROR;
+                             code == CURLE_HTTP2 || code == CURLE_RECV_ERROR ||
+                             code == CURLE_SEND_ERROR;
     return otlp_reply_saying(is_passing_failure(code) ? OTLP_RETRY : OTLP_UNSENT,
                              curl_easy_strerror(code),
                              may_be_wrong_port ? TEXT(PORTS_HINT) : TEXT(""));
