@@ -2,9 +2,11 @@
 
 import fcntl
 import json
+import os
 import resource
 import signal
 import socket
+import time
 from functools import partial
 
 import pytest
@@ -18,6 +20,7 @@ from host import (
     bpf_objects_held_by,
     is_blocked_on_stdin,
     is_stopped,
+    status,
     wait_for,
 )
 from http_rig import C_OPENSSL, GO, HttpServer
@@ -31,6 +34,12 @@ pytestmark = pytest.mark.gate
 MIB = 1 << 20
 CLOSED = {"on_failure": "closed", "max_hold": "60s"}
 successors = pytest.mark.parametrize("successor", ["same-build", "other-build"])
+
+
+def is_done_detaching(pid):
+    return not any(
+        status(tid).get("State", "")[:1] == "D" for tid in os.listdir(f"/proc/{pid}/task")
+    )
 
 
 def succeed(node, successor):
@@ -68,6 +77,28 @@ def test_next_agent_answers_what_was_held(trial, blow, successor, program):
         server.call(*assortment())
         server.verify()
     assert len(gaps(trial, "agent.down")) == trial.gated
+
+
+def test_takeover_in_the_midst_of_an_upgrade_continues_no_server_early(rig):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        listener.settimeout(PATIENCE_S)
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}/"
+        service = {"url": url, "timeout": "2s", "on_failure": "allow"}
+        entry = {**BY_NAME, "tools": {"mark": {"ask": True}}}
+        node, build = Node(rig, entry, decision_service=service, **CLOSED), other_build(rig)
+        server = node.server()
+        node.end("terminate")
+        node.start(build)
+        server.list_tools()
+        node.end()
+        server.post(good())
+        node.await_waiting(server)
+
+        began = time.monotonic()
+        node.start(build)
+        with listener.accept()[0]:
+            assert is_stopped(server.process.pid) or time.monotonic() - began > 2
+    server.verify()
 
 
 def test_probes_of_an_earlier_build_are_removed(rig):
@@ -230,6 +261,30 @@ def test_foreign_sigcont_does_not_end_the_wait(rig):
     node.start()
     server.call(good())
     server.verify()
+
+
+def test_server_that_spins_does_not_keep_a_killed_agent_alive(rig):
+    """The kernel detaches no uprobe while a thread is inside one, whichever gate's that is."""
+    spinner = rig.server([NATIVE], cgroup=rig.outside)
+    other = Node(rig, {"name": "any"}, scope=["--pid", spinner.process.pid], **CLOSED)
+    spinner.call(good())
+    node = Node(rig, **CLOSED)
+    brief = node.server()
+    for gate in other, node:
+        wait_for(partial(is_done_detaching, gate.supervisor.pid), "its trial probe to go")
+    other.end("kill-supervisor")
+    spinner.post(wrong_type())
+    other.await_waiting(spinner)
+    spinner.process.send_signal(signal.SIGCONT)
+
+    brief.finish()
+    pins = f"callgate/*/*/contact-{brief.process.pid:x}-*"
+    wait_for(lambda: not list(rig.bpffs.glob(pins)), "its probes to be unpinned")
+    node.end("kill-supervisor")
+    node.start()
+    node.end("kill-supervisor")
+    other.start()
+    spinner.verify()
 
 
 def test_server_that_cannot_be_held_is_killed(trial):

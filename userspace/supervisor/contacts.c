@@ -34,6 +34,7 @@ struct contact {
     int error;
     uint64_t since_ns;
     bool pending;
+    bool pinned;
     bool stops;   /* the process waits for it */
     bool closed;  /* however long that takes */
     bool wanted;  /* since it was asked for early, TLS has come */
@@ -68,7 +69,7 @@ bool contact_label_parse(const char *name, struct contact_label *ret)
 }
 
 /* All of its links or none. */
-static int pin(const struct contact *contact)
+static int pin(struct contact *contact)
 {
     int build_fd = contact->supervisor->anchor.build_fd;
     const struct links *links = &contact->site.links;
@@ -86,15 +87,17 @@ static int pin(const struct contact *contact)
         r = bpffs_pin(directory, name, links->fds[i]);
     }
     spell_label(contact, name);
-    return r == 0 && renameat(build_fd, REMAINS_UNFINISHED, build_fd, name) < 0 ? -errno : r;
+    if (r == 0 && renameat(build_fd, REMAINS_UNFINISHED, build_fd, name) < 0)
+        r = -errno;
+    contact->pinned = r == 0;
+    return r;
 }
 
 int contacts_pin(const struct contacts *contacts)
 {
     int r = 0;
 
-    for (const struct contact *contact = contacts->first; r == 0 && contact;
-         contact = contact->next)
+    for (struct contact *contact = contacts->first; r == 0 && contact; contact = contact->next)
         r = contact->pending ? 0 : pin(contact);
     return r;
 }
@@ -117,6 +120,11 @@ static void free_contact(struct contact *contact)
 {
     struct links *links = &contact->site.links;
 
+    /* Detaching waits for every thread that spins in a probe, and a closed one may be waiting for
+     * our successor. If the pin goes last, the kernel waits, and no thread of ours delays our end.
+     */
+    while (contact->pinned && anchor_is_down(contact->supervisor) && links->count)
+        close(links->fds[--links->count]);
     if (!contact->supervisor->anchor.stays)
         withdraw(contact);
     while (links->count)
@@ -339,6 +347,7 @@ int contacts_restore(struct supervisor *supervisor, struct contacts *contacts, c
     struct contact *contact = add_contact(supervisor, contacts, &notice);
     if (!contact)
         return -ENOMEM;
+    contact->pinned = true;
     contact->since_ns = label.since_ns;
     contact->site.returns = label.traits & TRAIT_RETURNS;
     contact->site.has_witness = label.traits & TRAIT_WITNESS;

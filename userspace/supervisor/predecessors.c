@@ -159,10 +159,23 @@ static void resume(struct supervisor *supervisor, pid_t pid)
         targets_resume(supervisor, pid);
 }
 
+static bool is_parked(const struct probes *probes, pid_t pid)
+{
+    for (size_t slot = 0; slot < GATE_SLOTS; slot++) {
+        const struct hold *hold = &probes->holds->slots[slot];
+        if (__atomic_load_n(&hold->deadline_ns, __ATOMIC_ACQUIRE) && (pid_t)hold->pid == pid &&
+            __atomic_load_n(&probes->board->verdicts[slot], __ATOMIC_SEQ_CST) ==
+                SLOT_WORD(hold->ticket, SLOT_PARKED))
+            return true;
+    }
+    return false;
+}
+
+/* One that our own probes have parked is continued by its verdict. Any sooner, it would spin. */
 static void resume_if_stopped(struct supervisor *supervisor, pid_t pid,
                               const struct process *theirs)
 {
-    if (theirs->tracked)
+    if (theirs->tracked && !is_parked(&supervisor->probes, pid))
         resume(supervisor, pid);
 }
 

@@ -10,12 +10,22 @@
 #include "supervisor/fitness.h"
 #include "supervisor/site.h"
 
+/* Not in a takeover: detaching would wait for a server that spins, and so would our death. */
+static int try_uprobe(const struct supervisor *supervisor)
+{
+    if (supervisor->anchor.inherited || supervisor->predecessors)
+        return 0;
+    int link = site_try(&supervisor->probes);
+    if (link >= 0)
+        detacher_add(link);
+    return MIN(link, 0);
+}
+
 static int try_each_step(struct supervisor *supervisor)
 {
-    int link = site_try(&supervisor->probes);
-    if (link < 0)
-        return log_errno(link, "cannot enforce: attaching a uprobe failed");
-    detacher_add(link);
+    int r = try_uprobe(supervisor);
+    if (r < 0)
+        return log_errno(r, "cannot enforce: attaching a uprobe failed");
 
     pid_t engine = supervisor->engine.pid;
     struct iovec byte = { supervisor->exchange->payload + LINK_PAYLOAD_BYTES - 1, 1 };
