@@ -43,7 +43,7 @@ enum event_flags {
     EVENT_OVERTAKING = 1 << 2, /* a write was under way, whose event may follow this one */
     EVENT_CIPHERTEXT = 1 << 3, /* TLS, of which we will never see the plaintext */
     EVENT_UNOFFERED = 1 << 4,  /* a write to stdout that should have been held, and was not */
-    EVENT_MID_LINE = 1 << 5,   /* what stdout has taken so far does not end in LF */
+    EVENT_MID_LINE = 1 << 5,   /* what goes before these bytes on stdout does not end in LF */
     EVENT_CLOSES = 1 << 6,     /* on_failure may be closed: its hold does not expire */
     EVENT_KILLS = 1 << 7,      /* it is, and this is a server: rather dead than unjudged */
     EVENT_INHERITED = 1 << 8,  /* another build's probes hold it */

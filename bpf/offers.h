@@ -34,6 +34,15 @@ static __always_inline bool continues(const struct write_rest *rest, struct capt
            address_in(scratch, offered, 0) == rest->address;
 }
 
+static __always_inline bool ends_line(struct capture *scratch, const struct user_buffer *buffer,
+                                      __u64 len)
+{
+    char last = 0;
+
+    bpf_probe_read_user(&last, 1, (void *)address_in(scratch, buffer, len - 1));
+    return last == '\n';
+}
+
 /* As a write that was held returns. The start of a buffer is never remembered, since the next
  * allocation may well have that address. */
 static __noinline void note_rest(struct write_rest *rest, struct capture *scratch,
@@ -113,8 +122,10 @@ static __always_inline struct thread *start_stdout_offer(struct stream *stream, 
 
     __sync_fetch_and_add(&stream->cleared, thread->buffer.len);
     thread->in.event.position = stream->written;
-    thread->in.event.flags = closure_flags(stream) | (stream->mid_line ? EVENT_MID_LINE : 0);
     bool goes_on = continues(&stream->rest, &thread->out, &thread->buffer);
+    bool mid_line =
+        goes_on ? !ends_line(&thread->out, &thread->buffer, stream->rest.len) : stream->mid_line;
+    thread->in.event.flags = closure_flags(stream) | (mid_line ? EVENT_MID_LINE : 0);
     return capture_skip(&thread->in, goes_on ? stream->rest.len : 0) ? thread : NULL;
 }
 

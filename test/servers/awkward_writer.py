@@ -5,6 +5,7 @@ import fcntl
 import mmap
 import os
 import select
+import signal
 import socket
 import sys
 import threading
@@ -42,9 +43,21 @@ if manner == "http":
     sys.exit()
 
 fcntl.fcntl(1, fcntl.F_SETPIPE_SZ, 4096)
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])
 sys.stdin.readline()
 if manner == "copies":
     write_copies(1, output)
+elif manner == "on-cue":
+    os.write(1, output[:100])
+    signal.sigwait([signal.SIGUSR1])
+    os.write(1, output[100:])
+elif manner == "vector-on-cue":
+    os.set_blocking(1, False)
+    first, second = map(memoryview, output.splitlines(keepends=True))
+    taken = os.write(1, first)
+    signal.sigwait([signal.SIGUSR1])
+    os.set_blocking(1, True)
+    os.writev(1, [first[taken:], second])
 elif manner == "threads":
     lines = output.splitlines(keepends=True)
     for first in range(4):

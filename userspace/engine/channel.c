@@ -235,7 +235,8 @@ static void identify(struct channel *channel)
     bool first = !channel->identified;
     channel->identified = true;
     choose_entry(channel);
-    channel->results.holding |= first && (found.plan_flags & PLAN_WITH_WRITES);
+    if (first && (found.plan_flags & PLAN_WITH_WRITES))
+        stdout_results_resume(&channel->results);
     if ((!is_spared(channel) &&
          ((first && restore(channel)) || (found.plan_flags & PLAN_SETTLED))) ||
         named)

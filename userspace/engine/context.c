@@ -89,6 +89,10 @@ static void report_for_judge(void *engine, const struct session *session,
                                    .tool = event->tool,
                                    .contract_hash = event->contract_hash };
 
+    /* The supervisor reads and writes the pins, and its death says nothing about them. */
+    if (((struct engine *)engine)->setup.link.broken && strcmp(event->event, "gap") == 0 &&
+        text_starts_with(text_of(event->kind), TEXT("pins.un")))
+        return;
     if (session && session->over_http)
         report.source = visit_source((const struct visit *)session);
     else if (session)

@@ -3,11 +3,18 @@
 #include <errno.h>
 
 #include "engine/channel.h"
+#include "engine/requests.h"
 
 struct output {
     struct channel *channel;
     uint64_t time_ns;
 };
+
+/* With the supervisor gone every request fails, but a closed server's holds wait. */
+static bool is_left_to_next_agent(const struct channel *channel)
+{
+    return channel->feed.engine->setup.link.broken && policy_server_fails_closed(channel->entry);
+}
 
 static void report_unmasked(struct channel *channel, const char *reason)
 {
@@ -29,12 +36,21 @@ bool stdout_results_prepare(struct channel *channel, struct piece *piece, bool m
     if (!write_guard_raise(&results->guard, &channel->feed, piece, may_wait))
         return false;
     if (!write_guard_is_up(&results->guard)) {
-        report_unmasked(channel, "no probe can be placed where this server writes");
+        if (!is_left_to_next_agent(channel))
+            report_unmasked(channel, "no probe can be placed where this server writes");
     } else if (!results->holding) {
         results->holding = true;
         channel_send_plan(channel);
     }
     return true;
+}
+
+void stdout_results_resume(struct stdout_results *results)
+{
+    /* Output that was left in the ring may have led the masker to a place that the server is past.
+     */
+    sieve_free(&results->sieve);
+    results->holding = true;
 }
 
 bool stdout_results_forbid_calls(const struct channel *channel)
@@ -78,17 +94,42 @@ static size_t repeated_len(struct stdout_results *results, const struct piece *p
     return MIN(results->sifted - position, piece->bytes.len);
 }
 
-static int sift_new_bytes(struct channel *channel, struct sifting *sifting, struct text bytes,
-                          uint64_t position)
+/* The rest of a line that an earlier engine began is not JSON by itself, so no masker can follow
+ * it. Returns its length. */
+static size_t pass_headless_line(struct channel *channel, struct text bytes, uint64_t position)
+{
+    const char *line_feed = memchr(bytes.ptr, '\n', bytes.len);
+    size_t len = line_feed ? (size_t)(line_feed - bytes.ptr) : bytes.len;
+
+    if (len == 0 || text_is(text_clip(bytes, len), "\r"))
+        return 0;
+    report_unmasked(channel, "a message was half written when this engine met it");
+    if (policy_server_fails_closed(channel->entry))
+        patches_fill(&channel->results.patches, position, len, SPOILER);
+    return len;
+}
+
+static int sift_new_bytes(struct channel *channel, struct sifting *sifting,
+                          const struct piece *piece, size_t repeated)
 {
     struct stdout_results *results = &channel->results;
     struct buf *copy = &channel->feed.engine->scratch;
     const struct mask_change *change = &sifting->change;
+    struct text bytes = text_skip(piece->bytes, repeated);
+    uint64_t position = piece->event.position + repeated;
 
     if (bytes.len == 0)
         return 0;
     results->sifted = position + bytes.len;
     results->mid_line = bytes.ptr[bytes.len - 1] != '\n';
+    if (!results->sieve.masker && (piece->event.flags & EVENT_MID_LINE) &&
+        !sifting->request.not_held) {
+        size_t len = pass_headless_line(channel, bytes, position);
+        if (len == bytes.len)
+            return 0;
+        bytes = text_skip(bytes, len);
+        position += len;
+    }
     buf_clear(copy);
     buf_add_text(copy, bytes);
     int r = copy->failed ? -ENOMEM : sieve_pass(&results->sieve, sifting, copy->ptr, copy->len);
@@ -105,17 +146,17 @@ void stdout_results_take_offer(struct channel *channel, struct piece *piece)
     bool held = piece_is_held(piece) && policy_server_holds_results(channel->entry);
     bool closed = policy_server_fails_closed(channel->entry);
     struct sifting sifting = sifting_for(&output, held);
-    size_t repeated = repeated_len(&channel->results, piece);
 
-    int r = sift_new_bytes(channel, &sifting, text_skip(piece->bytes, repeated),
-                           piece->event.position + repeated);
+    int r = sift_new_bytes(channel, &sifting, piece, repeated_len(&channel->results, piece));
     if (held && r < 0 && closed)
         r = link_alter(&engine->setup.link, piece->event.ticket,
                        &(struct alteration){ .kill = true });
     else if (held && r == 0)
         r = sieve_write_back(engine, piece, &channel->results.patches, 0, closed);
     piece_release(&channel->feed, piece);
-    if (r != 0)
+    if (held && is_left_to_next_agent(channel))
+        buf_clear(&sifting.decisions);
+    else if (r != 0)
         report_unmasked(channel, r == LINK_KILLED
                                      ? "a write could not be masked, so the server was killed"
                                      : "a write could not be masked in time, or where it lay");

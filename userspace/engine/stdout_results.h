@@ -18,6 +18,9 @@ struct stdout_results {
 /* Before a held read goes, its answer must be one that we can hold. False if it has to wait. */
 bool stdout_results_prepare(struct channel *channel, struct piece *piece, bool may_wait);
 
+/* An earlier engine has had the probes hold this server's writes. */
+void stdout_results_resume(struct stdout_results *results);
+
 /* Whether results would go unmasked, and the entry then allows no calls. */
 bool stdout_results_forbid_calls(const struct channel *channel);
 
