@@ -19,7 +19,7 @@ import { longText, manyValues, MIB } from "./verdict-calls.mjs";
 
 const ROUNDS = 5;
 const AFTERMATH_MS = 200;
-const TIME_LIMIT_MS = 300000;
+const TIME_LIMIT_MS = 600000;
 const TARGET_MS = 5;
 const KEPT_BYTES = 4096;
 const RULES = {
