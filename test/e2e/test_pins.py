@@ -229,6 +229,8 @@ def test_accepting_and_revoking_while_the_gate_runs(trial):
     change(server, [NEW, SHRED])
     server.call(drifting(), drifting(tool="shred"))
     if trial.gated:
+        # The file is written in the background.
+        wait_for(lambda: trial.complete([CALLGATE, "pin", *state]).returncode == 1, "the drift")
         assert '- /description: "Leaves a mark."' in callgate("pin", *state, status=1)
         output = callgate("pin", *state, "--accept", "mark")
         assert "told 1 running gate" in output
