@@ -2,8 +2,11 @@
 
 import os
 import signal
-from contextlib import suppress
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 
+from calls import good, wrong_type
 from host import CALLGATE, PATIENCE_S, is_alive, is_stopped, wait_for
 from rig import NATIVE
 
@@ -31,6 +34,26 @@ def other_build(rig):
     path.write_bytes(original.replace(b"clang version", b"clang Version"))
     path.chmod(0o755)
     return path
+
+
+@contextmanager
+def under_load(server):
+    """Keeps a gated server busy meanwhile, and checks that each of its calls was judged."""
+    done = threading.Event()
+
+    def keep_busy():
+        while not done.wait(0.001):
+            server.call(wrong_type(), good())
+
+    server.call(wrong_type(), good())
+    with ThreadPoolExecutor() as pool:
+        client = pool.submit(keep_busy)
+        try:
+            yield
+        finally:
+            done.set()
+        client.result()
+    server.verify()
 
 
 class Node:

@@ -101,6 +101,22 @@ def test_takeover_in_the_midst_of_an_upgrade_continues_no_server_early(rig):
     server.verify()
 
 
+def test_rollback_does_not_record_a_refused_call_as_if_it_had_run(rig):
+    node = Node(rig, **CLOSED)
+    server = node.server()
+    server.call(good())
+    node.end("terminate")
+    server.post(refused := wrong_type())
+    node.await_waiting(server)
+    node.start(other_build(rig))
+    server.answer(refused.id)
+    node.end("terminate")
+    node.start()
+    server.call(last := good())
+    rig.record(last.id)
+    server.verify()
+
+
 def test_probes_of_an_earlier_build_are_removed(rig):
     node = Node(rig, **CLOSED)
     server = node.server()

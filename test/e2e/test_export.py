@@ -353,7 +353,7 @@ def test_live_gate_goes_on_while_the_collector_hangs(rig, collector):
     server = rig.run([NATIVE], env=variables)
     server.call(good())
     wait_for(lambda: any(request.spans for request in collector.requests), "a request")
-    server.call(*assortment(), *assortment())
+    server.call(*(call for _ in range(50) for call in assortment()))
     server.verify()
 
     assert lost(rig, "span.lost") == len(rig.decisions()) <= lost(rig, "log.lost")

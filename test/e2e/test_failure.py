@@ -109,6 +109,15 @@ def test_server_stopped_for_a_first_contact_that_nobody_saw_is_continued(rig):
     wait_for(lambda: not rig.pids("callgate-waker"), "the waker to end")
 
 
+def test_killed_waker_is_replaced(rig):
+    supervisor = rig.agent("--cgroup", rig.scope)
+    waker = rig.pid_of("callgate-waker")
+    os.kill(waker, signal.SIGKILL)
+    wait_for(lambda: set(rig.pids("callgate-waker")) - {waker}, "another waker")
+    rig.stop(supervisor)
+    wait_for(lambda: not rig.pids("callgate-waker"), "the waker to end")
+
+
 def test_terminated_run_leaves_nothing(rig):
     gated = Gated(rig, "run")
     gated.supervisor.terminate()

@@ -16,9 +16,9 @@ from datetime import UTC, datetime
 import pytest
 
 from calls import Call, assortment, good, wrong_type
-from failure_rig import BY_NAME, Node, gaps, signal_all
+from failure_rig import BY_NAME, Node, gaps, signal_all, under_load
 from host import PATIENCE_S, SERVERS, is_stopped, scaled, status, wait_for
-from rig import NATIVE
+from rig import NATIVE, STRICT_GO
 
 pytestmark = pytest.mark.gate
 
@@ -94,23 +94,27 @@ def test_clock_jump_neither_ends_a_hold_nor_renews_a_rate(rig, monkeypatch):
         patch.setenv("CLOCK_SHIFT", str(shift))
         node = Node(
             rig,
+            {"name": "busy", "match": {"exe": str(STRICT_GO)}},
             {**BY_NAME, "tools": {"mark": {"rate": "1/h"}}},
             on_failure="closed",
             max_hold="60s",
         )
     server = node.server()
     server.call(good())
-    for seconds in YEAR_S, -YEAR_S:
-        node.freeze_engine()
-        server.post(call := Call({"count": 3}, "rate."))
-        node.await_waiting(server)
-        with shift.open("r+b") as file:
-            file.write(struct.pack("q", seconds))
-        signal_all(node.engines(), signal.SIGCONT)
-        recorded = datetime.fromisoformat(rig.record(call.id)["time"])
-        assert (recorded - datetime.now(UTC)).total_seconds() == pytest.approx(seconds, rel=0.01)
-    server.verify()
-    assert not rig.events("gap")
+    with under_load(node.server([STRICT_GO])):
+        for seconds in YEAR_S, -YEAR_S:
+            node.freeze_engine()
+            server.post(call := Call({"count": 3}, "rate."))
+            node.await_waiting(server)
+            with shift.open("r+b") as file:
+                file.write(struct.pack("q", seconds))
+            signal_all(node.engines(), signal.SIGCONT)
+            recorded = datetime.fromisoformat(rig.record(call.id)["time"])
+            assert (recorded - datetime.now(UTC)).total_seconds() == pytest.approx(
+                seconds, rel=0.01
+            )
+        server.verify()
+        assert not rig.events("gap")
 
 
 def test_full_disk_under_the_state_stops_no_verdict(rig, tmp_path):
@@ -121,10 +125,9 @@ def test_full_disk_under_the_state_stops_no_verdict(rig, tmp_path):
         agent = rig.agent("--cgroup", rig.scope, "--state", tmp_path / "state")
         server = rig.server([NATIVE])
         server.handshake()
-        server.call(*assortment())
         (stderr,) = rig.directory.glob("*agent.stderr")
-        wait_for(lambda: "cannot write servers/" in stderr.read_text(), "the complaint")
-        server.verify()
+        with under_load(server):
+            wait_for(lambda: "cannot write servers/" in stderr.read_text(), "the complaint")
         rig.stop(agent)
         assert not [path for path in (tmp_path / "state").rglob("*") if "json" in path.name]
     finally:
@@ -155,15 +158,13 @@ def test_reused_pid_brings_no_stranger_into_scope(rig, agent):
 def test_server_that_exits_while_held_leaves_no_hold(rig):
     node = Node(rig, on_failure="closed", max_hold="60s")
     doomed, other = node.server(), node.server()
-    node.freeze_engine()
-    for server in doomed, other:
-        server.post(wrong_type())
-        node.await_waiting(server)
-    doomed.process.kill()
-    doomed.process.wait(PATIENCE_S)
-    signal_all(node.engines(), signal.SIGCONT)
-    other.call(*assortment())
-    other.verify()
+    with under_load(other):
+        node.freeze_engine()
+        doomed.post(wrong_type())
+        node.await_waiting(doomed)
+        doomed.process.kill()
+        doomed.process.wait(PATIENCE_S)
+        signal_all(node.engines(), signal.SIGCONT)
     assert rig.record(doomed.calls[0].id)["enforced"] is False
     node.end()
     assert "unjudged: 0" in node.cleanup().stdout
@@ -173,17 +174,20 @@ def test_server_that_execs_while_held_is_gated_afresh(rig):
     server = rig.server([sys.executable, "-IS", "-c", EXECS_ON_SIGNAL, NATIVE])
     pid = server.process.pid
     wait_for(lambda: status(pid)["Threads"] == "2", "the reader to start")
-    node = Node(rig, {"name": "any"}, scope=["--pid", pid], on_failure="closed", max_hold="60s")
+    other = rig.server([NATIVE])
+    scope = ["--pid", pid, "--pid", other.process.pid]
+    node = Node(rig, {"name": "any"}, scope=scope, on_failure="closed", max_hold="60s")
     server.send((first := good()).line)
     rig.record(first.id)
-    node.freeze_engine()
-    server.send(wrong_type().line)
-    wait_for(lambda: is_stopped(pid), "the server to be parked")
-    os.kill(pid, signal.SIGUSR1)
-    os.kill(pid, signal.SIGCONT)
-    wait_for(lambda: status(pid)["Name"] == "native", "the exec")
+    with under_load(other):
+        node.freeze_engine()
+        server.send(wrong_type().line)
+        wait_for(lambda: is_stopped(pid), "the server to be parked")
+        os.kill(pid, signal.SIGUSR1)
+        os.kill(pid, signal.SIGCONT)
+        wait_for(lambda: status(pid)["Name"] == "native", "the exec")
 
-    signal_all(node.engines(), signal.SIGCONT)
-    server.call(*assortment())
-    server.verify()
-    assert not gaps(rig, "read.escaped")
+        signal_all(node.engines(), signal.SIGCONT)
+        server.call(*assortment())
+        server.verify()
+        assert not gaps(rig, "read.escaped")

@@ -20,6 +20,7 @@ __attribute__((constructor)) static void map_shift(void)
     close(fd);
 }
 
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): libc's names are reserved.
 int clock_gettime(clockid_t clock, struct timespec *now)
 {
     int r = (int)syscall(SYS_clock_gettime, clock, now);
@@ -36,3 +37,4 @@ time_t time(time_t *ret)
     clock_gettime(CLOCK_REALTIME, &now);
     return ret ? *ret = now.tv_sec : now.tv_sec;
 }
+// NOLINTEND(readability-inconsistent-declaration-parameter-name)

@@ -94,6 +94,11 @@ static bool is_to_be_skipped(const struct engine *engine, const struct event *ev
 
     if (event->kind == EVENT_UNCOVERED || !(event->flags & EVENT_HELD))
         return setup->board->attempts > 2;
+    /* Before our time, and over: another build judged it, or its server has died. */
+    if ((event->flags & EVENT_CLOSES) && event->time_ns < engine->attended_ns &&
+        SLOT_TICKET(__atomic_load_n(&setup->board->verdicts[SLOT_OF(event->ticket)],
+                                    __ATOMIC_ACQUIRE)) != event->ticket)
+        return true;
     return engine->orphans.recalled[SLOT_OF(event->ticket)] == event->ticket ||
            setup->board->attempts > 1 || (setup->link.broken && (event->flags & EVENT_CLOSES));
 }

@@ -12,6 +12,7 @@
 #include "base/log.h"
 #include "base/packet.h"
 #include "engine/confine.h"
+#include "supervisor/detacher.h"
 #include "supervisor/spawn.h"
 
 #define PATIENCE_MS 30000
@@ -102,8 +103,17 @@ int waker_start(struct supervisor *supervisor)
 
 void waker_reassure(struct supervisor *supervisor)
 {
-    if (supervisor->waker_fd >= 0)
-        packet_send(supervisor->waker_fd, TEXT(BEAT), NULL, MSG_DONTWAIT);
+    int r = supervisor->waker_fd < 0
+                ? 0
+                : packet_send(supervisor->waker_fd, TEXT(BEAT), NULL, MSG_DONTWAIT);
+    if (r != -EPIPE && r != -ECONNRESET)
+        return;
+
+    log_warning("the waker died; starting another");
+    closep(&supervisor->waker_fd);
+    detacher_pause();
+    waker_start(supervisor);
+    detacher_resume();
 }
 
 void waker_stop(struct supervisor *supervisor)
