@@ -117,6 +117,22 @@ def test_rollback_does_not_record_a_refused_call_as_if_it_had_run(rig):
     server.verify()
 
 
+def test_refusal_that_the_supervisor_died_on_is_recorded_by_the_next_agent_alone(rig):
+    node = Node(rig, **CLOSED)
+    server = node.server()
+    server.call(first := good())
+    rig.record(first.id)
+    node.supervisor.send_signal(signal.SIGSTOP)
+    wait_for(lambda: is_stopped(node.supervisor.pid), "the supervisor to stop")
+    server.post(wrong_type(), wrong_type(), last := good())
+    wait_for(lambda: is_stopped(server.process.pid) or rig.decisions()[1:], "the server to wait")
+    node.end("kill-supervisor")
+    wait_for(lambda: not node.engines(), "the engine to end")
+    node.start()
+    rig.record(last.id)
+    server.verify()
+
+
 def test_probes_of_an_earlier_build_are_removed(rig):
     node = Node(rig, **CLOSED)
     server = node.server()

@@ -34,6 +34,7 @@ class Load:
         self.done = threading.Event()
         self.servers = []
         self.http_calls = []
+        self.turned_away = []
 
     def pair(self, server):
         server.post(wrong_type(), good())
@@ -58,8 +59,13 @@ class Load:
         while not self.done.is_set():
             with closing(server.connect()) as connection:
                 for call in wrong_type(), good():
+                    response = connection.exchange(session.request(call.message))
+                    # Under `closed`, a new engine ends a connection that it meets in mid-request.
+                    if response.status == 400 and not response.text:
+                        self.turned_away.append(call)
+                        break
                     self.http_calls.append(call)
-                    session.call(connection, call)
+                    session.answer(response, call.id)
             self.done.wait(0.002)
 
 
@@ -134,5 +140,7 @@ def test_blows_at_random_moments(rig, on_failure):
         call.id not in server.answers for server in load.servers for call in server.calls
     )
     print(f"{BLOWS} blows, {len(calls)} calls: {unjudged} bad ones ran, {unanswered} unanswered")
+    print(f"{len(load.turned_away)} of {len(load.http_calls)} over HTTP were turned away")
     assert (unjudged == 0) is (on_failure == "closed")
+    assert len(load.turned_away) <= (BLOWS if on_failure == "closed" else 0)
     assert unanswered <= restarts * 3

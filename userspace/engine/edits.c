@@ -53,6 +53,8 @@ void edits_report(struct channel *channel, struct piece *piece, const struct dec
 {
     struct edits *edits = &channel->feed.engine->edits;
 
+    if (piece_awaits_successor(&channel->feed, piece))
+        return;
     if (!edits->any) {
         channel_report_decision(channel, decision, piece->event.time_ns, server_may_exit);
         return;
@@ -81,6 +83,8 @@ void edits_flush(struct channel *channel, struct piece *piece)
     if (r != 0)
         piece_release(&channel->feed, piece);
 
+    if (r < 0 && piece_awaits_successor(&channel->feed, piece))
+        edits->waiting_count = 0;
     for (size_t i = 0; i < edits->waiting_count; i++) {
         struct decision *decision = &edits->waiting[i].decision;
         decision_note_outcome(decision, r, edits->kill);

@@ -19,6 +19,12 @@ void piece_release(struct feed *feed, struct piece *piece)
     piece->event.flags &= ~EVENT_HELD;
 }
 
+bool piece_awaits_successor(const struct feed *feed, const struct piece *piece)
+{
+    return feed->engine->setup.link.broken && piece->was_held &&
+           (piece->event.flags & EVENT_CLOSES);
+}
+
 static void free_piece(struct feed *feed, struct piece *piece)
 {
     if (!piece->was_held)

@@ -68,6 +68,9 @@ enum patience {
 
 void piece_release(struct feed *feed, struct piece *piece);
 
+/* The supervisor has died, so the next agent will judge and record it. */
+bool piece_awaits_successor(const struct feed *feed, const struct piece *piece);
+
 struct reads {
     struct piece *arriving; /* chunks of concurrent reads can interleave */
     struct piece *first, *last;

@@ -27,6 +27,8 @@ void rulings_report(struct request *request, const struct decision *decision, ui
 static void report(struct request *request, const struct piece *piece, const struct ruling *ruling,
                    int outcome)
 {
+    if (outcome < 0 && piece_awaits_successor(&request->connection->feed, piece))
+        return;
     for (size_t i = 0; i < ruling->count; i++) {
         struct decision decision = ruling->decisions[i];
         if (decision.verdict == VERDICT_ALLOW && !decision.is_call)
