@@ -21,8 +21,11 @@ void piece_release(struct feed *feed, struct piece *piece)
 
 bool piece_awaits_successor(const struct feed *feed, const struct piece *piece)
 {
-    return feed->engine->setup.link.broken && piece->was_held &&
-           (piece->event.flags & EVENT_CLOSES);
+    const struct engine_setup *setup = &feed->engine->setup;
+    uint64_t ticket = piece->event.ticket;
+
+    return setup->link.broken && (piece->event.flags & EVENT_CLOSES) &&
+           slots_awaited(setup->board, SLOT_OF(ticket)) == ticket;
 }
 
 static void free_piece(struct feed *feed, struct piece *piece)
