@@ -8,6 +8,7 @@
 #include "policy/grammar.h"
 #include "policy/head_rules.h"
 #include "policy/history.h"
+#include "policy/preview_rules.h"
 #include "policy/result_rules.h"
 
 #define MAX_MESSAGE_BYTES (64 * MIB)
@@ -93,6 +94,7 @@ static const struct key server_keys[] = {
     { "mask", read_mask },
     { "results", read_results },
     { "effects", read_effects },
+    { "preview", read_preview_rules },
     { NULL, NULL },
 };
 

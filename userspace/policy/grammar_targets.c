@@ -4,6 +4,7 @@
 #include "base/glob.h"
 #include "policy/grammar.h"
 #include "policy/guard.h"
+#include "policy/preview_rules.h"
 
 #define MAX_KEYS 32
 
@@ -243,5 +244,5 @@ int verify_server(struct policy *policy, struct policy_server *server)
         for (const struct rule_set *set = layer->sets; set < layer->sets + TARGET_KINDS; set++)
             for (size_t j = 0; j < set->count && r == 0; j++)
                 r = verify_rule(policy, server, layer, &set->rules[j]);
-    return r;
+    return r ?: verify_preview_rules(policy, server);
 }

@@ -4,6 +4,7 @@
 #include "base/spelling.h"
 #include "policy/grammar.h"
 #include "policy/ledger.h"
+#include "policy/preview_rules.h"
 #include "policy/remote_holder.h"
 
 /* Conditions that must all hold. */
@@ -99,29 +100,31 @@ static const struct role *find_role(const struct policy *policy, const char *nam
     return NULL;
 }
 
-static int report_undefined(const struct guard *guard, const struct policy *policy,
-                            const char *name)
+int roles_verify_name(const struct policy *policy, const char *name, const char *path,
+                      unsigned line)
 {
     struct spelling spelling = { .wrong = text_of(name) };
 
+    if (find_role(policy, name))
+        return 0;
     for (size_t i = 0; i < role_count(policy); i++)
         spelling_consider(&spelling, text_of(policy->history->roles[i].name));
     if (!spelling.nearest.ptr)
-        return tree_error(guard->path, guard->line,
-                          "the role '%s' is not defined; the file has no 'roles'", name);
-    return tree_error(guard->path, guard->line, "the role '%s' is not defined; the nearest is '%s'",
-                      name, spelling.nearest.ptr);
+        return tree_error(path, line, "the role '%s' is not defined; the file has no 'roles'",
+                          name);
+    return tree_error(path, line, "the role '%s' is not defined; the nearest is '%s'", name,
+                      spelling.nearest.ptr);
 }
 
 int roles_verify(const struct guard *guard, struct policy *policy,
                  UNUSED struct policy_server *server)
 {
     const struct string_list *names = guard->data;
+    int r = 0;
 
-    for (size_t i = 0; i < names->count; i++)
-        if (!find_role(policy, names->items[i]))
-            return report_undefined(guard, policy, names->items[i]);
-    return 0;
+    for (size_t i = 0; r == 0 && i < names->count; i++)
+        r = roles_verify_name(policy, names->items[i], guard->path, guard->line);
+    return r;
 }
 
 int roles_verify_holders(const struct policy *policy)
@@ -194,4 +197,11 @@ void roles_add_held(struct buf *out, const struct call *call)
         separator = ",";
     }
     buf_add_char(out, ']');
+}
+
+void policy_add_roles_of(struct buf *out, const struct policy *policy, const struct party *party)
+{
+    struct session session = { .party = *party };
+
+    roles_add_held(out, &(struct call){ .policy = policy, .session = &session });
 }

@@ -124,6 +124,7 @@ struct policy_server {
     struct pinned *pinned;                 /* `contracts`, or NULL; see definitions.h */
     struct handle_sources *handle_sources; /* see handles.h */
     const struct effect_rules *effects;    /* or NULL; see effects.h */
+    const struct preview_rules *preview;   /* or NULL; see preview_rules.h */
     bool session_affinity;
     bool is_for_http;              /* it has one of the next two of its own */
     const struct callers *callers; /* the entry's or else the file's, or NULL; see callers.h */
