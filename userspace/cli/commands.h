@@ -17,6 +17,7 @@ int command_status(int argc, char **argv);
 int command_top(int argc, char **argv);
 int command_pin(int argc, char **argv);
 int command_presets(int argc, char **argv);
+int command_preview(int argc, char **argv);
 int command_check(int argc, char **argv);
 int command_cleanup(int argc, char **argv);
 int command_doctor(int argc, char **argv);

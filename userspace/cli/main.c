@@ -24,6 +24,7 @@ static const struct command {
     { "verify", command_verify, "check that no record in a log was changed or removed" },
     { "pin", command_pin, "compare, accept and export tool definitions" },
     { "approve", command_approve, "list and release calls that await approval" },
+    { "preview", command_preview, "check a change to a repository before it lands, and land it" },
     { "mode", command_mode, "refuse everything, or nothing, for a time" },
     { "cleanup", command_cleanup, "remove what a gate that has ended left in the kernel" },
     { NULL, NULL, NULL },

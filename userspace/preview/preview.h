@@ -61,7 +61,7 @@ int preview_open_store(const char *state);
 void preview_propose(const struct preview_request *request, struct preview_outcome *outcome);
 
 /* Whether the paths in an outcome's `changes` are still as the preview found them. */
-bool preview_is_current(const char *repository, struct text changes);
+bool preview_is_current(const char *path, struct text json);
 
 struct preview_landing {
     int store;
@@ -73,6 +73,10 @@ struct preview_landing {
 /* Lands an approved proposal: once, all or nothing, and only if its files are unchanged. `allowed`
  * says that it landed. A second try is refused as "preview.reused". */
 void preview_apply(const struct preview_landing *landing, struct preview_outcome *outcome);
+
+/* Undoes an apply that crashed, as the two above do before anything else. `allowed` says that none
+ * is left half done. */
+void preview_recover(const char *path, int store, struct preview_outcome *outcome);
 
 /* Adds {"allowed", "rule", "proposal", "diagnostics", "changes"}; `rule` and `proposal` may be
  * null. */

@@ -1,0 +1,156 @@
+#include "preview/access.h"
+
+#include <ctype.h>
+#include <libgen.h>
+#include <strings.h>
+
+#include "base/glob.h"
+#include "json/json.h"
+
+#define MAX_ROLES_NESTING 2
+
+static void find_roles(struct access *access, struct text roles)
+{
+    AUTO(json_doc_free) struct json_doc doc = { 0 };
+    struct json_failure failure;
+    const struct json_node *list =
+        roles.len ? json_scan(&doc, roles, MAX_ROLES_NESTING, &failure) : NULL;
+
+    for (size_t i = 0; i < access->rules->entitlement_count; i++) {
+        const char *role = access->rules->entitlements[i].role;
+        access->holds[i] = strcmp(role, "*") == 0;
+        if (!json_is(list, JSON_KIND_ARRAY))
+            continue;
+        JSON_EACH_ELEMENT(name, list)
+            access->holds[i] |= json_decodes_to(name, text_of(role));
+    }
+}
+
+static void add_own(struct access *access, const struct repository *repository, const char *path)
+{
+    char *own = access->own[access->own_count];
+    struct text rest;
+
+    if (repository_holds(repository, text_of(path), &rest) && path_tidy(rest, own) == 0 && *own)
+        access->own_count++;
+}
+
+/* Both the file and the name that it goes by, which may be a link. */
+static void add_policy(struct access *access, const struct repository *repository, const char *path)
+{
+    char real[PATH_MAX], copy[PATH_MAX], name[2 * PATH_MAX];
+    const char *slash = strrchr(path, '/');
+
+    if (realpath(path, real))
+        add_own(access, repository, real);
+    snprintf(copy, sizeof(copy), "%s", path);
+    if (realpath(dirname(copy), real)) {
+        snprintf(name, sizeof(name), "%s/%s", real, slash ? slash + 1 : path);
+        add_own(access, repository, name);
+    }
+}
+
+static void add_store(struct access *access, const struct repository *repository, int store)
+{
+    char link[32], real[PATH_MAX];
+
+    snprintf(link, sizeof(link), "/proc/self/fd/%d", store);
+    if (realpath(link, real)) {
+        add_own(access, repository, real);
+        add_own(access, repository, dirname(real));
+    }
+}
+
+void access_init(struct access *access, const struct preview_request *request,
+                 const struct repository *repository, struct preview_outcome *outcome)
+{
+    *access = (struct access){ .rules = request->rules, .outcome = outcome };
+    find_roles(access, request->caller.roles);
+    if (request->rules->policy_path)
+        add_policy(access, repository, request->rules->policy_path);
+    if (request->store >= 0)
+        add_store(access, repository, request->store);
+}
+
+static bool glob_covers(const char *glob, const char *path)
+{
+    for (const char *end = path; *end;) {
+        end = strchrnul(end + 1, '/');
+        if (glob_matches(glob, (struct text){ path, end - path }))
+            return true;
+    }
+    return false;
+}
+
+const char *access_match(const struct string_list *globs, const char *path)
+{
+    for (size_t i = 0; i < globs->count; i++)
+        if (glob_covers(globs->items[i], path))
+            return globs->items[i];
+    return NULL;
+}
+
+static char *fold_case(const char *text)
+{
+    char *folded = strdup(text);
+
+    for (char *at = folded; at && *at; at++)
+        *at = (char)tolower((uint8_t)*at);
+    return folded;
+}
+
+/* Some file systems ignore case. Without memory to tell, the path counts as covered. */
+static bool covers_in_any_case(const char *glob, const char *path)
+{
+    AUTO(freep) char *folded_glob = fold_case(glob);
+    AUTO(freep) char *folded_path = fold_case(path);
+
+    return !folded_glob || !folded_path || glob_covers(folded_glob, folded_path);
+}
+
+static int check_protected(const struct access *access, const char *path)
+{
+    static const char *const always[] = { ".git", "*/.git", REPOSITORY_JOURNAL,
+                                          ("*/" REPOSITORY_JOURNAL) };
+    const struct string_list *globs = &access->rules->protected;
+
+    for (size_t i = 0; i < ARRAY_SIZE(always); i++)
+        if (covers_in_any_case(always[i], path))
+            return refuse(access->outcome, REFUSAL_PROTECTED, "%s is always protected", path);
+    for (size_t i = 0; i < access->own_count; i++) {
+        size_t len = strlen(access->own[i]);
+        if (strncasecmp(path, access->own[i], len) == 0 && (!path[len] || path[len] == '/'))
+            return refuse(access->outcome, REFUSAL_PROTECTED, "%s is callgate's policy or state",
+                          path);
+    }
+    for (size_t i = 0; i < globs->count; i++)
+        if (covers_in_any_case(globs->items[i], path))
+            return refuse(access->outcome, REFUSAL_PROTECTED, "%s is protected by '%s'", path,
+                          globs->items[i]);
+    return 0;
+}
+
+static int check_entitlement(const struct access *access, const char *path)
+{
+    const struct preview_rules *rules = access->rules;
+    const char *role = NULL;
+
+    for (size_t i = 0; i < rules->entitlement_count; i++) {
+        if (!access_match(&rules->entitlements[i].paths, path))
+            continue;
+        if (access->holds[i])
+            return 0;
+        role = role ?: rules->entitlements[i].role;
+    }
+    if (role)
+        return refuse(access->outcome, REFUSAL_ENTITLEMENT,
+                      "changing %s takes a role that the caller lacks, such as '%s'", path, role);
+    if (rules->entitlement_count)
+        return refuse(access->outcome, REFUSAL_ENTITLEMENT, "no role may change %s", path);
+    return 0;
+}
+
+int access_admit(const void *context, const char *path, bool implied)
+{
+    return check_protected(context, path) ?: implied ? 0 : check_entitlement(context, path);
+}
