@@ -9,7 +9,7 @@
 // clang-format off
 #define EACH_FUZZ_TARGET(X) \
     X(body) X(callers) X(cluster) X(elf) X(export) X(http) X(json) X(judge) X(mask) X(policy) \
-    X(schema) X(state) X(values)
+    X(preview) X(schema) X(state) X(values)
 // clang-format on
 
 #define DECLARE_FUZZ_TARGET(name) void fuzz_##name(struct text input);

@@ -7,7 +7,7 @@ FUZZ_SOURCES := $(wildcard test/fuzz/*_fuzz.c)
 FUZZ_FLAGS := $(SANITIZERS) -gline-tables-only
 LEARN_SOURCES := $(wildcard userspace/cli/learn_*.c)
 FUZZED_SOURCES := $(LEARN_SOURCES) $(wildcard $(patsubst %,userspace/%/*.c,base json schema mcp \
-	wire detect policy workload export otlp audit) $(patsubst %,userspace/supervisor/%.c,code_window \
+	wire detect policy workload export otlp audit preview) $(patsubst %,userspace/supervisor/%.c,code_window \
 	disassembler elf_* function_walk go_symbols instruction machine_state override syscall_paths \
 	tls_go tls_library tls_openssl write_sites))
 FUZZ_SEED_PROGRAMS := $(SSL_PROGRAMS) $(PROGRAMS)/writes-musl-static $(PROGRAMS)/go-outline

@@ -34,6 +34,13 @@ static int result_of(int returned)
     return returned < 0 ? -errno : 0;
 }
 
+static int open_directory(int parent, const char *name)
+{
+    int fd = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+
+    return fd < 0 ? -errno : fd;
+}
+
 /* Unless told to `persist`, stops at the first failure. */
 static int each_step(struct journal *journal, bool (*applies)(const struct change *),
                      int (*run)(const struct step *), enum order order, bool persist)
@@ -178,14 +185,27 @@ static int take_new_back(const struct step *step)
     return r == 0 ? -ESTALE : MIN(r, 0);
 }
 
-static int put_old_back(const struct step *step)
+static int put_directory_back(const struct step *step)
 {
     const struct entry *before = &step->change->before;
+    struct stat status;
 
-    if (before->kind == ENTRY_DIRECTORY) {
-        int r = exists(step->parent, step->name);
-        return r ? MIN(r, 0) : make(step, step->parent, step->name, before);
-    }
+    int r = exists(step->parent, step->name);
+    if (r <= 0)
+        return r ?: make(step, step->parent, step->name, before);
+    /* An earlier try may have made it, and died before it could undo the umask. */
+    AUTO(closep) int fd = open_directory(step->parent, step->name);
+    if (fd < 0 || fstat(fd, &status) < 0)
+        return -ESTALE;
+    if ((status.st_mode & ACCESSPERMS) == before->mode)
+        return 0;
+    return result_of(fchmod(fd, before->mode | (status.st_mode & S_ISGID)));
+}
+
+static int put_old_back(const struct step *step)
+{
+    if (step->change->before.kind == ENTRY_DIRECTORY)
+        return put_directory_back(step);
     int r = exists(step->journal->fd, step->old_slot);
     return r > 0 ? move_in(step, step->old_slot, RENAME_NOREPLACE) : r;
 }
@@ -199,14 +219,6 @@ static int undo(struct journal *journal)
 }
 
 /* The journal itself */
-
-static int open_journal(const struct repository *repository)
-{
-    int fd =
-        openat(repository->fd, REPOSITORY_JOURNAL, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-
-    return fd < 0 ? -errno : fd;
-}
 
 static int remove_journal(const struct repository *repository, int fd)
 {
@@ -225,7 +237,7 @@ static int remove_journal(const struct repository *repository, int fd)
 int journal_recover(const struct repository *repository, int store, struct preview_outcome *outcome)
 {
     AUTO(proposal_free) struct proposal proposal = { 0 };
-    AUTO(closep) int fd = open_journal(repository);
+    AUTO(closep) int fd = open_directory(repository->fd, REPOSITORY_JOURNAL);
     struct journal journal = { repository, store, &proposal, fd, "." };
     char id[PREVIEW_ID_LEN + 2] = "";
 
@@ -266,7 +278,7 @@ static int land(struct journal *journal)
                 : 0;
     if (r < 0 || (r = result_of(mkdirat(root, REPOSITORY_JOURNAL, 0700))) < 0)
         return r;
-    journal->fd = open_journal(journal->repository);
+    journal->fd = open_directory(root, REPOSITORY_JOURNAL);
     r = journal->fd < 0 ? journal->fd : result_of(symlinkat(id, journal->fd, ID_LINK));
     r = r ?: each_step(journal, change_makes, prepare, PARENTS_FIRST, false);
     r = r ?: result_of(fsync(journal->fd)) ?: result_of(fsync(root));
