@@ -316,6 +316,17 @@ def test_a_neighbour_with_the_same_start_is_outside(project):
     project.refuse([write(f"{project.repo}-other/x")], "escape")
 
 
+def test_a_mount_in_the_repository_is_outside(project):
+    if os.geteuid() != 0:
+        cannot_run("mounting needs root")
+    mount = f'mount --bind {project.outside} {project.repo}/ci && exec "$@"'
+    project.callgate = ["unshare", "--mount", "sh", "-c", mount, "sh", CALLGATE]
+    for operation in write("ci/file"), delete("ci"):
+        assert "mount" in project.refuse([operation], "escape")
+    project.check("true")
+    project.refuse([write("x")], "unavailable")
+
+
 def test_a_hunk_may_have_moved_if_only_one_place_fits(project):
     (project.repo / "f").write_text("x\nsame\ny\nsame\nz\n")
     head = "--- f\n+++ f\n"
@@ -418,12 +429,14 @@ def test_mistakes_in_the_policy_stop_the_command(project, preview, words):
 @needs_view
 @pytest.mark.parametrize("who", ["self", "root-for-owner", "owner"])
 def test_a_command_sees_the_change_and_can_reach_nothing_else(project, who):
+    uid = os.geteuid() if who == "self" else NOBODY.pw_uid
     with socket.create_server(("127.0.0.1", 0)) as listener:
         connect = f"bash -c ': </dev/tcp/127.0.0.1/{listener.getsockname()[1]}'"
         assert subprocess.run(connect, shell=True).returncode == 0
         project.check(
             f"""set -ex
-            grep -qx 2 README.md; test -f lib/util/a.txt; test ! -e src; test "$PWD" = {project.repo}
+            grep -qx 2 README.md; test -f lib/util/a.txt; test ! -e src
+            test "$PWD" = {project.repo}
             echo x >>LICENSE; rm -r ci; mkdir build; touch /tmp/scratch
             for forbidden in "cat link" "touch out/new" "touch /usr/new" "touch /new" \\
                 "ls {project.home}/state" "cat /etc/shadow" "unshare --user true" \\
@@ -434,7 +447,8 @@ def test_a_command_sees_the_change_and_can_reach_nothing_else(project, who):
             grep -q 'CapEff:.0000000000000000' /proc/self/status
             grep -q 'NoNewPrivs:.1' /proc/self/status
             test "$(ls /proc/self/fd | wc -l)" = 4
-            test "$(id -u) ${{CANARY-none}} $GIVEN" = '{os.geteuid() if who == "self" else NOBODY.pw_uid} none a=b'
+            test "$(id -u) ${{CANARY-none}} $GIVEN" = '{uid} none a=b'
+            test {uid} != 0 || grep -q ' /dev/null ro,' /proc/self/mountinfo
             """,
             environment=["GIVEN=a=b"],
         )
@@ -508,7 +522,7 @@ def sleepers():
     ("run", "limits", "words"),
     [
         ("wait", {"time": "1s"}, "1 s"),
-        ("x=$(head -c 60M /dev/zero | tr '\\0' x); wait", {"memory": "32MiB"}, "32 MiB"),
+        ("dd if=/dev/zero bs=40M count=1 | sleep 600", {"memory": "32MiB"}, "32 MiB"),
         (
             "for f in a /tmp/b /dev/shm/c; do head -c 12M /dev/zero >$f; done",
             {"memory": "32MiB"},
