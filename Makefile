@@ -35,7 +35,7 @@ NATIVE_SERVER_SOURCES := $(wildcard test/servers/native/*.c)
 SERVERS := $(addprefix $(BUILD)/servers/,native native-dynamic native-musl strict-go)
 SERVERS += $(BUILD)/servers/shifted-clock.so
 SERVERS += $(addprefix $(BUILD)/servers/http-,go go-pie openssl gnutls)
-SETUPS := $(addprefix setup-,build unit servers node python metrics lint browser)
+SETUPS := $(addprefix setup-,build unit servers node python metrics podman lint browser)
 
 .PHONY: all servers test unit e2e demo bench survival pagetest bench-audit vmtest clean $(SETUPS)
 .SECONDARY:
@@ -74,6 +74,12 @@ $(BUILD)/page.inc: $(PAGE) tools/embed-page
 	tools/embed-page $(PAGE) > $@
 
 $(BUILD)/obj/userspace/audit/report_html.o $(BUILD)/asan/userspace/audit/report_html.o: $(BUILD)/page.inc
+
+$(BUILD)/sandbox_tools.inc: userspace/sandbox/tools.json
+	@mkdir -p $(@D)
+	sed 's/[\\"?]/\\&/g; s/^ *\(.*\)/"\1"/' $< > $@
+
+$(foreach kind,obj asan fuzz,$(BUILD)/$(kind)/userspace/sandbox/toolbox.o): $(BUILD)/sandbox_tools.inc
 
 SUPERVISOR_OBJECTS := $(patsubst %.c,%.o,$(wildcard userspace/supervisor/*.c))
 $(addprefix $(BUILD)/obj/,$(SUPERVISOR_OBJECTS)) $(addprefix $(BUILD)/asan/,$(SUPERVISOR_OBJECTS)): $(SKELETONS)
@@ -172,11 +178,11 @@ RUN_E2E = $(AS_ROOT) $(PYTHON) -m pytest $(PYTEST_FLAGS)
 unit: $(UNIT_TESTS)
 	@$(RUN_UNIT)
 
-e2e: all servers setup-node setup-python setup-metrics
+e2e: all servers setup-node setup-python setup-metrics setup-podman
 	$(RUN_E2E)
 
 # Not `test: unit e2e`, which would run the two at once and mix their output.
-test: $(UNIT_TESTS) all servers setup-node setup-python setup-metrics
+test: $(UNIT_TESTS) all servers setup-node setup-python setup-metrics setup-podman
 	@$(RUN_UNIT)
 	$(RUN_E2E)
 
@@ -225,7 +231,8 @@ $(TIDY_BPF): tidy/%: setup-build setup-lint
 
 # Without caret diagnostics clang keeps quiet about how many warnings it hid in system headers.
 # Following paths is most of the time, so it is bounded, and left to the sanitizers for tests.
-$(TIDY_USER): tidy/%: $(SKELETONS) $(BUILD)/presets.inc $(BUILD)/page.inc setup-build setup-unit setup-lint
+$(TIDY_USER): tidy/%: $(SKELETONS) $(BUILD)/presets.inc $(BUILD)/page.inc $(BUILD)/sandbox_tools.inc \
+		setup-build setup-unit setup-lint
 	@echo clang-tidy $*
 	@clang-tidy --quiet $(if $(filter test/%,$*),'--checks=-clang-analyzer-*') $* -- $(C_FLAGS) \
 		-fno-caret-diagnostics -Xclang -analyzer-config -Xclang max-nodes=40000

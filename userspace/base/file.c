@@ -86,3 +86,14 @@ int file_open_directory(const char *parent, const char *name)
     int fd = open(path.ptr, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     return fd < 0 ? -errno : fd;
 }
+
+const char *file_usual_state(struct buf *path)
+{
+    const char *xdg = getenv("XDG_STATE_HOME"), *home = getenv("HOME");
+
+    if (xdg && xdg[0] == '/')
+        buf_printf(path, "%s/callgate", xdg);
+    else if (home && home[0] == '/')
+        buf_printf(path, "%s/.local/state/callgate", home);
+    return path->failed ? NULL : path->ptr;
+}

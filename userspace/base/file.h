@@ -17,3 +17,6 @@ int file_replace_at(int directory, const char *name, struct text content, bool d
 /* Opens PARENT/NAME as a directory, creating all that is missing with mode 0700. Returns the
  * descriptor. */
 int file_open_directory(const char *parent, const char *name);
+
+/* $XDG_STATE_HOME/callgate or ~/.local/state/callgate, kept in `path`. NULL if neither is known. */
+const char *file_usual_state(struct buf *path);

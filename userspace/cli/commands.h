@@ -22,5 +22,6 @@ int command_check(int argc, char **argv);
 int command_cleanup(int argc, char **argv);
 int command_doctor(int argc, char **argv);
 int command_run(int argc, char **argv);
+int command_sandbox(int argc, char **argv);
 int command_validate(int argc, char **argv);
 int command_verify(int argc, char **argv);

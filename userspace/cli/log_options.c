@@ -17,8 +17,7 @@ static const char *take_number(const char *text, uint64_t *number)
     return isdigit((unsigned char)*text) && !errno ? end : NULL;
 }
 
-/* 64M, 64Mi, 64MB and 64MiB all mean what they do to logrotate. */
-static bool parse_size(const char *text, uint64_t *bytes)
+bool parse_size(const char *text, uint64_t *bytes)
 {
     static const char prefixes[] = "KMGT";
     const char *unit = take_number(text, bytes);

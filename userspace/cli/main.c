@@ -26,6 +26,7 @@ static const struct command {
     { "approve", command_approve, "list and release calls that await approval" },
     { "preview", command_preview, "check a change to a repository before it lands, and land it" },
     { "mode", command_mode, "refuse everything, or nothing, for a time" },
+    { "sandbox", command_sandbox, "serve tools that run work in throwaway containers" },
     { "cleanup", command_cleanup, "remove what a gate that has ended left in the kernel" },
     { NULL, NULL, NULL },
 };

@@ -1,4 +1,4 @@
-/* Private to this folder. */
+/* Strict base64. */
 #pragma once
 
 #include "base/buf.h"
