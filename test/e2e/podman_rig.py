@@ -97,7 +97,10 @@ class Podman:
 
         script = ENTER.format(cgroup_mounts=self._make_cgroups(), **names)
         joins = "".join(f"echo $$ >{cgroup}/cgroup.procs; " for cgroup in self.cgroups)
-        unshare = "unshare --net --mount --pid --ipc --cgroup --fork --kill-child --mount-proc"
+        unshare = (
+            "setpriv --pdeathsig KILL "
+            "unshare --net --mount --pid --ipc --cgroup --fork --kill-child --mount-proc"
+        )
         with (self.directory / "log").open("w") as log:
             self.process = subprocess.Popen(
                 ["sh", "-ec", f'{joins}exec {unshare} sh -ec "$0"', script],
