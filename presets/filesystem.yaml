@@ -39,11 +39,12 @@ tools:
       /**/outputPath: *path
       /**/directory: *path
       /**/saveTo: *path
-  move_file: &two_paths
-    arguments:
+  move_file:
+    arguments: &two_paths
       /**/source: *path
       /**/destination: *path
-  copy_file: *two_paths
+    preview: {op: move, path: /source, to: /destination}
+  copy_file: {arguments: *two_paths}
   # The official server takes a relative path from its allowed directories, which we cannot know.
   tag:file_readers:
     arguments:
@@ -66,6 +67,13 @@ tools:
           - /etc/*
       /**/source: *not_run
       /**/destination: *not_run
+  # What the official server does. Idle unless the entry has `preview: {repository: DIR}`.
+  write_file:
+    preview: {op: write, path: /path, content: /content}
+  edit_file:
+    preview: {op: edit, path: /path, old: /edits/*/oldText, new: /edits/*/newText, unless: /dryRun}
+  create_directory:
+    preview: {op: mkdir, path: /path}
 resources:
   # The next selector would miss a scheme in capitals, or one after a space.
   "*":

@@ -243,6 +243,7 @@ static void every_key_and_word_is_named(UNUSED void **state)
         { "tool", TOOL_WITH("x: 1") },
         { "window", TOOL_WITH("hours: {x: 1}") },
         { "limit", TOOL_WITH("rate: {x: 1}") },
+        { "preview_mapping", TOOL_WITH("preview: {x: 1}") },
         { "approval_terms", TOOL_WITH("approval: {x: 1}") },
         { "argument", ARGUMENT_WITH("x: 1") },
         { "range", ARGUMENT_WITH("range: {x: 1}") },

@@ -288,6 +288,7 @@ static int check_calls(struct checker *checker, const struct common_options *opt
 {
     bool from_stdin = strcmp(path, "-") == 0;
 
+    checker->offline.policy = policy;
     checker->server = offline_choose_entry(policy, options->policy.path);
     if (!checker->server || offline_open_state(&checker->offline, options->state_path) < 0)
         return EXIT_USAGE;

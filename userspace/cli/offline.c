@@ -6,6 +6,7 @@
 
 #include "base/file.h"
 #include "base/log.h"
+#include "engine/preview_plan.h"
 #include "export/service_client.h"
 #include "mcp/contract.h"
 #include "mcp/envelope.h"
@@ -59,6 +60,20 @@ static int resolve_here(const struct question *question, struct buf *answer)
     return path_resolve(&view, question->subject, question->kind == FACT_CLEAN_PATH, answer);
 }
 
+/* Nobody is held, so it takes as long as it needs. No proposal is kept. */
+static int preview_here(const struct policy *policy, struct text question, struct buf *answer)
+{
+    AUTO(preview_outcome_free) struct preview_outcome outcome = { 0 };
+    AUTO(preview_plan_free) struct preview_plan plan = { 0 };
+    AUTO(closep) int root_fd = open("/", O_PATH | O_DIRECTORY | O_CLOEXEC);
+
+    if (root_fd < 0 || !policy)
+        return root_fd < 0 ? -errno : -EOPNOTSUPP;
+    if (preview_plan_make(&plan, policy, root_fd, question, answer))
+        preview_plan_try(&plan, -1, "", &outcome, answer);
+    return 0;
+}
+
 static int ask_service(struct offline *offline, const struct question *question, struct buf *answer)
 {
     uint64_t tag;
@@ -85,7 +100,9 @@ void offline_answer(struct offline *offline, struct facts *facts)
             continue;
         buf_clear(answer);
         int r = fact->question.kind == FACT_SERVICE ? ask_service(offline, &fact->question, answer)
-                                                    : resolve_here(&fact->question, answer);
+                : fact->question.kind == FACT_PREVIEW
+                    ? preview_here(offline->policy, fact->question.subject, answer)
+                    : resolve_here(&fact->question, answer);
         facts_answer(facts, fact, r, buf_text(answer));
     }
 }

@@ -6,6 +6,7 @@
 
 /* All zeroes is a usable one. */
 struct offline {
+    const struct policy *policy; /* without it, no write can be previewed */
     struct buf pins_path;
     struct service_client *services;
     struct json_doc doc;
@@ -20,7 +21,7 @@ int offline_open_state(struct offline *offline, const char *path);
 /* Reads pins from the state directory, and saves and reports nothing. */
 struct judge_host offline_host(struct offline *offline);
 
-/* Answers every open question, resolving paths as this process sees them. */
+/* Answers every open question, resolving paths and previewing writes as this process sees them. */
 void offline_answer(struct offline *offline, struct facts *facts);
 
 /* Whether a line of a transcript is one that the server wrote. Its requests and notifications count

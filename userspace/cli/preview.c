@@ -302,7 +302,12 @@ int command_preview(int argc, char **argv)
         return log_error(EXIT_USAGE, "--dry-run is for --apply; a preview changes nothing");
 
     signal(SIGCHLD, SIG_DFL);
-    AUTO(closep) int store = preview_open_store(invocation.common.state_path);
+    /* A gate keeps proposals as its server's user, and root may look at those. */
+    const char *state = invocation.common.state_path;
+    bool reviews = invocation.action == OPTION_LIST || invocation.action == OPTION_SHOW;
+    AUTO(closep) int store = reviews && state ? file_open_directory(state, "proposals") : -1;
+    if (store < 0)
+        store = preview_open_store(state);
     if (store < 0)
         return EXIT_USAGE;
     switch (invocation.action) {

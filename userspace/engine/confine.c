@@ -8,6 +8,7 @@
 #include <signal.h>
 #include <sys/capability.h>
 #include <sys/ioctl.h>
+#include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 
@@ -166,6 +167,36 @@ int confine_resolver(const struct credentials *credentials)
     if (r == 0)
         r = install_filter(resolver_syscalls, conditions, ARRAY_SIZE(conditions));
     return r < 0 ? log_errno(r, "cannot resolve paths as user %u", credentials->uid) : 0;
+}
+
+int confine_devices(void)
+{
+    struct mount_attr read_only = { .attr_set = MOUNT_ATTR_RDONLY };
+
+    return unshare(CLONE_NEWNS) < 0 ||
+                   mount_setattr(AT_FDCWD, "/dev", AT_RECURSIVE, &read_only, sizeof(read_only)) < 0
+               ? -errno
+               : 0;
+}
+
+/* For a root server, checks run as the repository's owner. If that is root too, bubblewrap needs
+ * CAP_SETFCAP to map it. */
+int confine_previewer(const struct credentials *credentials)
+{
+    bool is_root = credentials->uid == 0;
+    int r = is_root ? confine_devices() : 0;
+
+    for (cap_value_t capability = 0; capability < (cap_value_t)cap_max_bits(); capability++)
+        if (!is_root || capability != CAP_SETFCAP)
+            cap_drop_bound(capability);
+    r = r ?: become(credentials);
+    if (r == -EPERM && !is_root && credentials->uid == geteuid())
+        r = 0;
+    if (r == 0)
+        r = keep_only(is_root ? "cap_dac_override,cap_setuid,cap_setgid,cap_setfcap=ep" : "=");
+    if (r == 0 && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
+        r = -errno;
+    return r < 0 ? log_errno(r, "cannot preview writes as user %u", credentials->uid) : 0;
 }
 
 int confine_waker(int supervisor_pidfd)

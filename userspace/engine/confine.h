@@ -21,5 +21,12 @@ int confine_engine(void);
 /* Becomes that user, and keeps only the means to look up names and to answer. */
 int confine_resolver(const struct credentials *credentials);
 
+/* User 0 owns the device files, and could change their modes from a sandbox that it starts. This
+ * prevents that. It logs nothing. */
+int confine_devices(void);
+
+/* Becomes that user for good. There is no filter, since it has to start sandboxes. */
+int confine_previewer(const struct credentials *credentials);
+
 /* Keeps only the means to send SIGCONT. */
 int confine_waker(int supervisor_pidfd);

@@ -120,5 +120,6 @@ static int save_for_judge(void *engine, const char *name, struct text content)
 
 struct judge_host engine_host(struct engine *engine)
 {
-    return (struct judge_host){ engine, report_for_judge, load_for_judge, save_for_judge };
+    return (struct judge_host){ engine, report_for_judge, load_for_judge, save_for_judge,
+                                .runs_calls = true };
 }

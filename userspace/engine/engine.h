@@ -27,7 +27,7 @@ struct engine_setup {
     struct board *board;
     struct link link;
     int ring_fd;
-    int answers_fd;  /* from resolvers */
+    int answers_fd;  /* from resolvers and previewers */
     int lifeline_fd; /* the engine writes a byte when it is ready, takes orders, and leaves at its
                         end */
 };

@@ -5,11 +5,13 @@
 
 #include "engine/feed.h"
 #include "engine/labourer.h"
+#include "engine/previewer.h"
 #include "engine/resolver.h"
 #include "export/service_client.h"
 
 #define SHORTEST_POLL_NS (100 * NS_PER_US)
 #define LONGEST_POLL_NS (10 * NS_PER_MS)
+#define MAX_MISSED_PREVIEWS 3 /* a new previewer loses those that are running */
 #define NUMBER_BITS 12
 _Static_assert(FACTS_MAX <= 1 << NUMBER_BITS, "a fact's number must fit its tag");
 
@@ -46,6 +48,21 @@ static void ask_service(struct feed *feed, struct fact *fact)
                      : -ENOMEM);
 }
 
+/* The previewer's deadline leaves its answer time to reach us. */
+static void ask_previewer(struct feed *feed, struct fact *fact, uint64_t deadline_ns)
+{
+    uint64_t now_ns = monotonic_ns(), left_ns = deadline_ns > now_ns ? deadline_ns - now_ns : 0;
+    const struct previewer_head head = { tag_of(feed, fact), now_ns + left_ns * 2 / 3 };
+    bool is_stuck = feed->inquiry.missed_previews >= MAX_MISSED_PREVIEWS;
+
+    if (is_stuck)
+        feed->inquiry.missed_previews = 0;
+    note_sending(feed, fact,
+                 link_preview(&feed->engine->setup.link, feed->stream, feed->pid,
+                              (struct text){ (const char *)&head, sizeof(head) },
+                              fact->question.subject, is_stuck));
+}
+
 /* One packet's worth, starting at `first`. */
 static void ask_resolver(struct feed *feed, struct fact *first)
 {
@@ -73,7 +90,7 @@ static void ask_resolver(struct feed *feed, struct fact *first)
             note_sending(feed, fact, r);
 }
 
-static void send_questions(struct feed *feed)
+static void send_questions(struct feed *feed, uint64_t deadline_ns)
 {
     struct inquiry *inquiry = &feed->inquiry;
 
@@ -82,6 +99,8 @@ static void send_questions(struct feed *feed)
     for (struct fact *fact = inquiry->facts.first; fact; fact = fact->next)
         if (is_due(fact) && fact->question.kind == FACT_SERVICE)
             ask_service(feed, fact);
+        else if (is_due(fact) && fact->question.kind == FACT_PREVIEW)
+            ask_previewer(feed, fact, deadline_ns);
     for (struct fact *fact = inquiry->facts.first; fact && !inquiry->in_flight; fact = fact->next)
         if (is_due(fact))
             ask_resolver(feed, fact);
@@ -91,9 +110,14 @@ static void expire(struct feed *feed)
 {
     struct inquiry *inquiry = &feed->inquiry;
 
-    for (const struct fact *fact = inquiry->facts.first; fact; fact = fact->next)
-        inquiry->resolver_stuck |=
-            fact->sent && !fact->answered && fact->question.kind != FACT_SERVICE;
+    for (const struct fact *fact = inquiry->facts.first; fact; fact = fact->next) {
+        if (!fact->sent || fact->answered)
+            continue;
+        if (fact->question.kind == FACT_PREVIEW)
+            inquiry->missed_previews++;
+        else
+            inquiry->resolver_stuck |= fact->question.kind != FACT_SERVICE;
+    }
     facts_fail(&inquiry->facts, -ETIMEDOUT);
     inquiry->in_flight = 0;
 }
@@ -112,7 +136,7 @@ bool inquiry_advance(struct feed *feed, struct piece *piece, const struct buf *m
         feed->inquiry.hired_ns = now_ns;
     if (facts->awaits_labour)
         labourer_attend(&feed->inquiry.labourer, facts, buf_text(message));
-    send_questions(feed);
+    send_questions(feed, deadline_ns);
     uint64_t poll_ns =
         MIN(SHORTEST_POLL_NS + (now_ns - feed->inquiry.hired_ns) / 8, LONGEST_POLL_NS);
     piece->retry_ns = facts->awaits_labour ? now_ns + poll_ns : deadline_ns;
@@ -142,6 +166,8 @@ static void take_answer(struct engine *engine, uint64_t tag, int error, struct t
         fact = fact->next;
     if (!fact || !fact->sent || fact->answered)
         return;
+    if (fact->question.kind == FACT_PREVIEW)
+        feed->inquiry.missed_previews = 0;
     facts_answer(&feed->inquiry.facts, fact, error, answer);
     if (--feed->inquiry.in_flight == 0)
         reads_retry(feed, false);

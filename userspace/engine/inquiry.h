@@ -10,7 +10,8 @@ struct inquiry {
     struct facts facts;
     uint32_t round; /* tells this message's answers from late ones */
     size_t in_flight;
-    bool resolver_stuck; /* it left the last inquiry unanswered */
+    bool resolver_stuck;      /* it left the last inquiry unanswered */
+    unsigned missed_previews; /* in a row */
     struct labourer *labourer;
     uint64_t hired_ns;
 };

@@ -178,6 +178,18 @@ int link_resolve(struct link *link, uint32_t stream, pid_t pid, struct text item
     return put_payload(link, 0, items) ? ask(link, &request) : -EFBIG;
 }
 
+int link_preview(struct link *link, uint32_t stream, pid_t pid, struct text head,
+                 struct text question, bool restart)
+{
+    struct link_request request = { .operation = LINK_PREVIEW,
+                                    .stream = stream,
+                                    .pid = pid,
+                                    .len = head.len + question.len,
+                                    .restart = restart };
+    return put_payload(link, 0, head) && put_payload(link, head.len, question) ? ask(link, &request)
+                                                                               : -EFBIG;
+}
+
 void link_trim(struct link *link)
 {
     if (link->payload_used <= KEPT_PAYLOAD_BYTES)

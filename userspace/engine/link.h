@@ -28,6 +28,7 @@ enum link_operation {
     LINK_RECALL,
     LINK_INTRODUCE,
     LINK_ABANDON,
+    LINK_PREVIEW,
 };
 
 struct link_request {
@@ -42,7 +43,7 @@ struct link_request {
     uint8_t plan_flags;
     uint8_t closure;
     uint8_t kill;
-    uint8_t restart; /* the resolver */
+    uint8_t restart; /* the helper */
     uint8_t hang_up;
     uint8_t may_fail;
     uint8_t padding[6];
@@ -128,6 +129,10 @@ int link_load_pins(struct link *link, const char *name, struct text *ret);
 
 /* Passes struct resolver_items to that process's resolver, a new one if `restart`. */
 int link_resolve(struct link *link, uint32_t stream, pid_t pid, struct text items, bool restart);
+
+/* Passes `head` and the question to that process's previewer, likewise. */
+int link_preview(struct link *link, uint32_t stream, pid_t pid, struct text head,
+                 struct text question, bool restart);
 
 /* Gives back the pages of a large payload. */
 void link_trim(struct link *link);

@@ -74,6 +74,8 @@ struct entry entry_of_decision(const struct decision_report *report, struct trac
             [ENTRY_CONTRACT_HASH] = decision->contract_hash,
             [ENTRY_PRESET] = text_of(decision->preset),
             [ENTRY_APPROVAL_ID] = decision->approval_id,
+            [ENTRY_PREVIEW_ID] = decision->preview_id,
+            [ENTRY_PROPOSAL_ID] = decision->proposal_id,
             [ENTRY_OTHER_RULES] = decision->other_rules,
         },
     };

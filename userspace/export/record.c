@@ -170,6 +170,8 @@ static void add_decision(struct line *line, const struct entry *entry)
     add_text(line, "reason", entry->texts[ENTRY_REASON]);
     add_nonzero(line, "retry_after_ms", facts->retry_after_ms);
     add_text(line, "approval_id", entry->texts[ENTRY_APPROVAL_ID]);
+    add_text(line, "preview_id", entry->texts[ENTRY_PREVIEW_ID]);
+    add_text(line, "proposal_id", entry->texts[ENTRY_PROPOSAL_ID]);
     if (facts->server_may_exit)
         add_bool(line, "server_may_exit", true);
     add_text(line, "method", entry->texts[ENTRY_METHOD]);

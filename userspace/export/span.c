@@ -209,6 +209,8 @@ static void add_own_attributes(struct encoder *encoder, const struct entry *entr
     add_text(out, "callgate.policy_hash", entry->texts[ENTRY_POLICY_HASH]);
     add_text(out, "callgate.preset", entry->texts[ENTRY_PRESET]);
     add_text(out, "callgate.approval_id", entry->texts[ENTRY_APPROVAL_ID]);
+    add_text(out, "callgate.preview_id", entry->texts[ENTRY_PREVIEW_ID]);
+    add_text(out, "callgate.proposal_id", entry->texts[ENTRY_PROPOSAL_ID]);
     if (entry->facts.retry_after_ms)
         add_scalar(out, "callgate.retry_after_ms", ANY_VALUE_INT, entry->facts.retry_after_ms);
     if (entry->facts.excused)

@@ -100,6 +100,11 @@ static bool may_be_forgotten(const struct awaited_results *awaited, uint64_t key
     return true;
 }
 
+bool awaited_may_be_open(const struct awaited_results *awaited, uint64_t key)
+{
+    return table_get(&awaited->requests, TABLE_KEY(key)) || may_be_forgotten(awaited, key);
+}
+
 /* Requests */
 
 static void distrust(struct awaited_results *awaited, struct request *request)

@@ -41,6 +41,9 @@ struct awaited_results *awaited_results_of(struct session *session);
 void awaited_note_request(struct awaited_results *awaited, const struct envelope *request,
                           struct text tool);
 
+/* Whether a request whose id has that key may be unanswered. */
+bool awaited_may_be_open(const struct awaited_results *awaited, uint64_t key);
+
 /* Calls `take` if `answer` holds a producer's final result. */
 void awaited_note_answer(struct awaited_results *awaited, const struct json_node *answer,
                          void (*take)(void *context, const struct producer *producer,

@@ -115,11 +115,12 @@ void call_commit(struct call *call)
 
 bool call_is_violation(const struct call *call)
 {
-    static const char *const blameless[] = { "policy.lockdown",   "approval.pending",
-                                             "rate.exceeded",     "service.unavailable",
-                                             "path.unresolved",   "policy.affinity",
-                                             "caller.unverified", "http.origin",
-                                             "http.host",         "identity.unknown" };
+    static const char *const blameless[] = {
+        "policy.lockdown", "approval.pending", "rate.exceeded",     "service.unavailable",
+        "path.unresolved", "policy.affinity",  "caller.unverified", "http.origin",
+        "http.host",       "identity.unknown", "preview.pending",   "preview.busy",
+        "preview.unsure",  "preview.conflict", "preview.stale",     "preview.unavailable"
+    };
 
     if (call->finding.verdict != VERDICT_DENY || call->finding.too_late_to_strip)
         return false;

@@ -9,7 +9,8 @@ struct decision decision_copy(const struct decision *decision, struct arena *are
                              &copy.tool,        &copy.id,          &copy.protocol_version,
                              &copy.traceparent, &copy.tracestate,  &copy.contract_hash,
                              &copy.prompt,      &copy.approval_id, &copy.captured,
-                             &copy.kinds,       &copy.other_rules };
+                             &copy.kinds,       &copy.other_rules, &copy.preview_id,
+                             &copy.proposal_id };
 
     copy.reply = (struct text){ 0 };
     for (size_t i = 0; i < ARRAY_SIZE(texts); i++) {

@@ -57,6 +57,8 @@ struct decision {
     struct text contract_hash;
     uint64_t retry_after_ms;
     struct text approval_id;
+    struct text preview_id;
+    struct text proposal_id;
     /* With `capture` in the policy, a JSON object of the directories and hosts that the arguments
      * name. This alone is made from values. */
     struct text captured;

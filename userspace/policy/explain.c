@@ -10,6 +10,8 @@
 #include "policy/explain_tree.h"
 #include "policy/grammar.h"
 #include "policy/judge_state.h"
+#include "policy/preview_guard.h"
+#include "policy/preview_rules.h"
 #include "policy/result_rules.h"
 #include "policy/review.h"
 #include "policy/tools_file.h"
@@ -226,6 +228,11 @@ static void add_guard(struct explainer *explainer, const struct guard *guard)
                                  explain_tree_has(guard->source, "within", "roots");
 }
 
+static bool is_shown(const struct explainer *explainer, const struct guard *guard)
+{
+    return !guard_is_preview(guard) || guard == preview_guard_of(&explainer->call);
+}
+
 /* Settings are shown even if they lost, so that it is plain what they lost to. */
 static void add_rule(struct explainer *explainer, const struct policy_server *layer,
                      const struct target_rule *rule)
@@ -241,7 +248,16 @@ static void add_rule(struct explainer *explainer, const struct policy_server *la
                        value == explainer->rules.settings[id].value ? "" : " (overruled)");
     }
     for (const struct guard *guard = rule->guards; guard; guard = guard->next)
-        add_guard(explainer, guard);
+        if (is_shown(explainer, guard))
+            add_guard(explainer, guard);
+}
+
+static bool has_only_idle_preview(const struct explainer *explainer, const struct target_rule *rule)
+{
+    for (enum setting_id id = 0; id < SETTING_COUNT; id++)
+        if (rule->settings[id].value)
+            return false;
+    return rule->guards && !rule->guards->next && !is_shown(explainer, rule->guards);
 }
 
 static void add_rules(struct explainer *explainer)
@@ -253,7 +269,8 @@ static void add_rules(struct explainer *explainer)
     for (size_t i = 0; (layer = server_layer(call->server, i)); i++) {
         const struct rule_set *set = &layer->sets[call->target.kind];
         for (size_t j = 0; j < set->count; j++)
-            if (target_selector_rank(&set->rules[j].selector, call->server, &call->target))
+            if (target_selector_rank(&set->rules[j].selector, call->server, &call->target) &&
+                !has_only_idle_preview(explainer, &set->rules[j]))
                 add_rule(explainer, layer, &set->rules[j]);
     }
 }
@@ -271,6 +288,43 @@ static void add_roots(struct explainer *explainer)
     if (explainer->has_idle_roots)
         buf_add_string(explainer->out, "  note: `within: roots` is idle, since the entry has no "
                                        "`roots`; add them to confine paths\n");
+}
+
+static void add_preview_checks(struct explainer *explainer, const struct preview_rules *rules)
+{
+    buf_printf(explainer->out, "    checks: limits%s%s%s%s",
+               rules->protected.count ? ", protected" : "",
+               rules->checks_licences ? ", licences" : "", rules->checks_secrets ? ", secrets" : "",
+               rules->entitlement_count ? ", entitlements" : "");
+    for (size_t i = 0; i < rules->command_count; i++) {
+        buf_add_string(explainer->out, ", the command ");
+        buf_add_json_string(explainer->out, text_of(rules->commands[i].name));
+    }
+    buf_add_char(explainer->out, '\n');
+}
+
+static void add_preview(struct explainer *explainer)
+{
+    const struct call *call = &explainer->call;
+    const struct preview_rules *rules = policy_server_preview(call->server);
+    const struct guard *guard = preview_guard_of(call);
+
+    if (!rules->repository || call->target.kind != TARGET_TOOL)
+        return;
+    explainer->heading = NULL;
+    begin_line(explainer, 2);
+    if (!guard || !guard->data) {
+        buf_add_string(explainer->out, "not previewed: any write is unchecked");
+    } else if (explainer->rules.settings[SETTING_MODE].value == MODE_AUDIT) {
+        buf_add_string(explainer->out, "not previewed: it is only audited");
+    } else {
+        buf_add_string(explainer->out, "previewed for ");
+        buf_add_json_string(explainer->out, text_of(rules->repository));
+        end_line_at(explainer, NULL, rules->line);
+        add_preview_checks(explainer, rules);
+        return;
+    }
+    end_line_at(explainer, guard ? guard->preset : NULL, guard ? guard->line : 0);
 }
 
 static void add_members(struct explainer *explainer, const struct tree *mapping, const char *preset)
@@ -422,6 +476,7 @@ static void add_target(struct explainer *explainer, struct text name)
     add_tags(explainer);
     add_rules(explainer);
     add_roots(explainer);
+    add_preview(explainer);
     add_http(explainer);
     add_masks(explainer);
     add_results(explainer);

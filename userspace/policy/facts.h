@@ -11,6 +11,7 @@ enum fact_kind {
     FACT_PATH,       /* the answer is path_resolve() of the subject */
     FACT_CLEAN_PATH, /* the same, with `clean_first` */
     FACT_SERVICE,    /* the answer is the response to posting the subject to `url` */
+    FACT_PREVIEW,    /* see preview_guard.h */
 };
 
 struct question {

@@ -95,7 +95,8 @@ static void list_keys(const struct field *field, enum target_kind kind, struct k
     }
     for (size_t i = 0; i < ARRAY_SIZE(guard_lists); i++)
         for (const struct guard_kind *guard = guard_lists[i]; guard->key; guard++)
-            *keys++ = (struct key){ guard->key, read_guard };
+            if (kind == TARGET_TOOL || guard->stage != STAGE_PREVIEW)
+                *keys++ = (struct key){ guard->key, read_guard };
     *keys = (struct key){ 0 };
 }
 

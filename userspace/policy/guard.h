@@ -28,6 +28,8 @@ struct finding {
     struct objection objection;
     bool excused; /* by an exception: the verdict is deny, but the call goes on */
     struct text contract_hash;
+    struct text preview_id;
+    struct text proposal_id;
     struct text stripped;   /* for VERDICT_STRIP, what the whole message becomes */
     bool too_late_to_strip; /* denied only because of `fixed` */
 };
@@ -49,6 +51,7 @@ struct call {
     uint64_t quick_steps; /* a validation that needs more is labour */
     bool unplaced;        /* as in struct judge_request */
     size_t fixed;         /* leading bytes of the message that can no longer be changed */
+    bool not_held;        /* likewise */
 
     const struct judge_host *host;
     struct ledger *ledger;
@@ -85,6 +88,7 @@ enum guard_stage {
     STAGE_ARGUMENTS,
     STAGE_HISTORY,
     STAGE_SERVICE,
+    STAGE_PREVIEW, /* so that an operator is asked only about what would pass */
     STAGE_APPROVAL,
 };
 

@@ -4,6 +4,7 @@
 #include "base/glob.h"
 #include "policy/awaited.h"
 #include "policy/clients.h"
+#include "policy/preview_rules.h"
 
 #define DEFAULT_TTL_NS (3600 * NS_PER_S)
 #define EXPIRED_MEMORY_NS (3600 * NS_PER_S) /* for telling "expired" from "unknown" */
@@ -140,7 +141,9 @@ static bool is_producer(const struct policy_server *server, const struct target 
 void handles_note_request(struct session *session, const struct policy_server *server,
                           const struct envelope *request, const struct target *target)
 {
-    struct awaited_results *awaited = server->handle_sources ? awaited_results_of(session) : NULL;
+    /* A previewed write's turn ends with its answer. */
+    bool is_followed = server->handle_sources || policy_server_preview(server)->repository;
+    struct awaited_results *awaited = is_followed ? awaited_results_of(session) : NULL;
 
     if (awaited)
         awaited_note_request(awaited, request,

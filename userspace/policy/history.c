@@ -5,6 +5,8 @@
 #include "policy/hours.h"
 #include "policy/ledger.h"
 #include "policy/order.h"
+#include "policy/preview_guard.h"
+#include "policy/preview_mapping.h"
 #include "policy/rates.h"
 #include "policy/roles.h"
 #include "policy/service.h"
@@ -17,6 +19,8 @@ const struct guard_kind history_guards[] = {
     { "rate", STAGE_HISTORY, rate_read, rates_check, rates_commit, NULL },
     { "budget", STAGE_HISTORY, budget_read, rates_check, rates_commit, NULL },
     { "ask", STAGE_SERVICE, ask_read, ask_check, NULL, ask_verify },
+    { "preview", STAGE_PREVIEW, preview_mapping_read, preview_guard_check, preview_guard_commit,
+      preview_guard_verify },
     { "approval", STAGE_APPROVAL, approval_read, approval_check, approval_commit, approval_verify },
     { 0 },
 };

@@ -9,6 +9,7 @@
 #include "policy/handles.h"
 #include "policy/head_rules.h"
 #include "policy/history.h"
+#include "policy/preview_turns.h"
 #include "policy/replace.h"
 #include "policy/reply.h"
 
@@ -133,6 +134,8 @@ static void take_finding(struct judge *judge, size_t index, const struct call *c
     decision->preset = objection->preset;
     decision->retry_after_ms = objection->retry_after_ms;
     decision->approval_id = objection->approval_id;
+    decision->preview_id = finding->preview_id;
+    decision->proposal_id = finding->proposal_id;
     decision->contract_hash = keep(judge, finding->contract_hash, MAX_QUOTED);
     member->mend = objection->mend;
     /* Only a tool's result can say that it is an error. */
@@ -158,6 +161,7 @@ static struct call call_of(struct judge *judge, size_t index, const struct targe
         .rules = rules,
         .now = request->now,
         .unplaced = request->unplaced,
+        .not_held = request->not_held,
         /* A batch must not hold up other servers for longer than one call can. */
         .max_steps =
             MAX(MIN(judge->policy->limits.steps, request->hurried ? HURRIED_STEPS : UINT64_MAX) /
@@ -468,6 +472,7 @@ static void conclude(struct judge *judge, size_t index)
             conversation_note_input(request->session->conversation, &member->envelope);
             handles_note_request(request->session, request->server, &member->envelope,
                                  member->target.name.len ? &member->target : NULL);
+            turns_note_request(judge->ledger, request->server);
         }
         if (member->envelope.message && request->server->results) {
             decision->call_serial = ++judge->results.last_serial;

@@ -3,6 +3,7 @@
 #include "policy/approvals.h"
 #include "policy/clients.h"
 #include "policy/grants.h"
+#include "policy/preview_turns.h"
 #include "policy/rates.h"
 
 struct ledger *ledger_new(void)
@@ -17,6 +18,7 @@ void ledger_free(struct ledger *ledger)
     rates_free(ledger);
     clients_free(ledger);
     approvals_free(ledger);
+    turns_free(ledger);
     table_free(&ledger->spent_grants.table);
     jwt_cache_empty(&ledger->tokens);
     free(ledger);
@@ -28,6 +30,7 @@ void ledger_sweep(struct ledger *ledger, struct moment now)
     clients_sweep(ledger, now);
     approvals_sweep(ledger, now);
     grants_sweep(ledger, now);
+    turns_sweep(ledger, now);
 }
 
 struct table_entry *swept_table_next(struct swept_table *swept)

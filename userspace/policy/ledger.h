@@ -40,6 +40,8 @@ struct ledger {
 
     struct swept_table spent_grants; /* grants.c */
 
+    struct table turns; /* preview_turns.c */
+
     struct jwt_cache tokens;
 };
 

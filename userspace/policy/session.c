@@ -6,6 +6,7 @@
 #include "policy/history.h"
 #include "policy/judge_state.h"
 #include "policy/ledger.h"
+#include "policy/preview_turns.h"
 
 #define MAX_KEPT_NODES 65536
 
@@ -54,6 +55,7 @@ int judge_begin_session(struct judge *judge, struct session *session)
 void judge_end_session(struct judge *judge, struct session *session)
 {
     definitions_forget(judge->registry, session);
+    turns_forget_session(judge->ledger, session);
     result_calls_free(MOVE(session->calls));
     awaited_results_free(MOVE(session->awaited));
     conversation_free(MOVE(session->conversation));

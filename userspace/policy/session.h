@@ -34,6 +34,7 @@ struct judge_host {
      * such file, or no state directory. Only a name that ends in ".seen.json" can be saved. */
     int (*load)(void *context, const char *name, struct buf *content);
     int (*save)(void *context, const char *name, struct text content);
+    bool runs_calls; /* those that pass reach a server, which answers them */
 };
 
 struct moment {

@@ -88,9 +88,9 @@ struct supervisor {
     struct table outboxes; /* undelivered answers, by stream id */
     size_t outbox_bytes;
     size_t pending_contacts;
-    struct table resolvers; /* by pid */
-    struct table resolver_of_stream;
-    int answer_fds[2]; /* the engine's end and the resolvers' */
+    struct table helpers;          /* by pid */
+    struct table helper_of_stream; /* and kind */
+    int answer_fds[2];             /* the engine's end and the helpers' */
 
     /* A first contact must not queue behind a file. */
     struct worker *attacher;

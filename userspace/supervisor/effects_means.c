@@ -131,8 +131,10 @@ unsigned means_provide(struct supervisor *supervisor, struct confinement *confin
         by_landlock = files;
     else if (r < 0)
         fall_short(ret, files, "BPF-LSM does not work here", r,
-                   landlock_version() < 0 ? ", nor does Landlock"
-                                          : ", and Landlock takes its lists only as `run` starts");
+                   supervisor->options->isolate ? ", and --isolate rules out Landlock"
+                   : landlock_version() < 0
+                       ? ", nor does Landlock"
+                       : ", and Landlock takes its lists only as `run` starts");
     return wanted & ~ret->kinds & ~by_landlock;
 }
 
@@ -143,8 +145,9 @@ int means_landlock_child(struct supervisor *supervisor, struct confinement *conf
     struct effects *effects = supervisor->effects;
     unsigned files = policy_server_enforced_effects(entry) & EFFECT_FILE_BITS;
 
-    if (!files || guards_cover_files(&effects->guards, &supervisor->probes) == 0 ||
-        landlock_version() < 0)
+    /* Under Landlock nothing can be mounted. */
+    if (!files || supervisor->options->isolate ||
+        guards_cover_files(&effects->guards, &supervisor->probes) == 0 || landlock_version() < 0)
         return 0;
     log_quiet = true; /* the ruleset that stays will give the same warnings */
     int r = ruleset_new(&supervisor->probes, ++effects->last_ruleset, policy_server_effects(entry),

@@ -13,12 +13,13 @@
 #include "supervisor/access_files.h"
 #include "supervisor/control.h"
 #include "supervisor/effects.h"
+#include "supervisor/helpers.h"
+#include "supervisor/isolation.h"
 #include "supervisor/outbox.h"
 #include "supervisor/pods.h"
 #include "supervisor/predecessors.h"
 #include "supervisor/reload.h"
 #include "supervisor/requests.h"
-#include "supervisor/resolvers.h"
 #include "supervisor/scope.h"
 #include "supervisor/spawn.h"
 #include "supervisor/store.h"
@@ -71,7 +72,7 @@ void loop_on_notice(void *context, const struct notice *notice)
         break;
     default:
         outbox_note_closed(supervisor, notice->stream, notice->mid_line);
-        resolvers_note_closed(supervisor, notice->stream);
+        helpers_note_closed(supervisor, notice->stream);
         store_note_closed(supervisor, notice->stream);
         supervisor->stream_has_gone = true;
     }
@@ -102,7 +103,7 @@ static void reap(struct supervisor *supervisor)
             supervisor->child.exited = true;
             supervisor->child.wait_status = status;
         } else {
-            resolvers_note_exit(supervisor, pid);
+            helpers_note_exit(supervisor, pid);
         }
     }
 }
@@ -131,7 +132,9 @@ static void take_signals(struct supervisor *supervisor)
         } else if (asks_for_reload(supervisor, &info)) {
             reload_now(supervisor, -1);
         } else if (supervisor->child.pid && !supervisor->child.exited) {
-            if (!from_keyboard)
+            if (supervisor->options->isolate) /* and so in a session of its own */
+                kill(isolation_find_command(supervisor->child.pid), number);
+            else if (!from_keyboard)
                 kill(supervisor->child.pid, number);
         } else if (number != SIGUSR1 && number != SIGUSR2) {
             supervisor->told_to_stop = true;
@@ -197,7 +200,7 @@ static void tick(struct supervisor *supervisor)
     targets_sweep(supervisor);
     targets_flush(supervisor);
     probes_count_misses(&supervisor->probes);
-    resolvers_tick(supervisor);
+    helpers_tick(supervisor);
     effects_tick(supervisor);
     pods_tick(supervisor);
     control_tick(supervisor);

@@ -7,11 +7,11 @@
 #include "engine/slots.h"
 #include "supervisor/effects.h"
 #include "supervisor/held.h"
+#include "supervisor/helpers.h"
 #include "supervisor/outbox.h"
 #include "supervisor/pinfiles.h"
 #include "supervisor/pods.h"
 #include "supervisor/predecessors.h"
-#include "supervisor/resolvers.h"
 #include "supervisor/spawn.h"
 #include "supervisor/store.h"
 #include "supervisor/targets.h"
@@ -219,8 +219,13 @@ int requests_perform(struct supervisor *supervisor, const struct link_request *r
     case LINK_RESOLVE:
         if (!uses_stream(supervisor, request))
             return -ESRCH;
-        return resolvers_ask(supervisor, request->stream, (pid_t)request->pid, payload,
-                             request->restart);
+        return helpers_resolve(supervisor, request->stream, (pid_t)request->pid, payload,
+                               request->restart);
+    case LINK_PREVIEW:
+        if (!uses_stream(supervisor, request))
+            return -ESRCH;
+        return helpers_preview(supervisor, request->stream, (pid_t)request->pid, payload,
+                               request->restart);
     case LINK_PROBE_WRITES:
         if (!uses_stream(supervisor, request) || !supervisor->probes.settings->may_hold)
             return -ESRCH;

@@ -15,12 +15,13 @@
 #include "supervisor/detacher.h"
 #include "supervisor/effects.h"
 #include "supervisor/fitness.h"
+#include "supervisor/helpers.h"
+#include "supervisor/isolation.h"
 #include "supervisor/loop.h"
 #include "supervisor/outbox.h"
 #include "supervisor/pods.h"
 #include "supervisor/predecessors.h"
 #include "supervisor/reload.h"
-#include "supervisor/resolvers.h"
 #include "supervisor/scope.h"
 #include "supervisor/spawn.h"
 #include "supervisor/store.h"
@@ -116,6 +117,8 @@ static int start(struct supervisor *supervisor)
         r = control_open(supervisor, options->state_path);
     if (r == 0)
         r = reload_begin(supervisor);
+    if (r == 0 && options->isolate)
+        r = isolation_prepare(supervisor);
     if (r == 0)
         r = loop_take_signals(supervisor);
     if (r == 0)
@@ -166,7 +169,7 @@ static void stop(struct supervisor *supervisor)
     predecessors_free(supervisor);
     targets_free(supervisor);
     waker_stop(supervisor);
-    resolvers_free(supervisor);
+    helpers_free(supervisor);
     pods_free(supervisor);
     store_free(supervisor);
     worker_free(supervisor->attacher);

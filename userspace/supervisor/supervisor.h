@@ -26,7 +26,10 @@ struct supervisor_options {
 
     /* The scope: a command to start, or any of the rest. */
     char *const *command;
-    const char *user; /* to run the command as, or NULL */
+    const char *user;           /* to run the command as, or NULL */
+    bool isolate;               /* in a sandbox */
+    const char *const *exposed; /* what else it can read there */
+    size_t exposed_count;
     const pid_t *pids;
     size_t pid_count;
     const char *const *cgroups;
