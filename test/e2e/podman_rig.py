@@ -104,6 +104,7 @@ class Podman:
         with (self.directory / "log").open("w") as log:
             self.process = subprocess.Popen(
                 ["sh", "-ec", f'{joins}exec {unshare} sh -ec "$0"', script],
+                cwd=self.directory,  # where conmon leaves a file named oom
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
