@@ -160,7 +160,8 @@ struct board {
     __u32 attempts; /* engines that have taken that ticket up */
     __u32 beats;    /* turns of the engine's loop */
     __u32 attention;
-    __u32 era; /* the engine raises it to be told of each connection again */
+    __u32 crowded; /* verdicts are late for want of CPU, so spinning would only make them later */
+    __u32 era;     /* the engine raises it to be told of each connection again */
     struct advice advice[GATE_ADVICE];
 };
 

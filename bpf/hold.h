@@ -276,8 +276,11 @@ static __always_inline bool begin_hold(struct thread *thread)
 /* Spins for a moment. True if the verdict is still out, and the slot now expects park(). */
 static __always_inline bool outlasts_spin(struct wait wait)
 {
+    struct board *shared = singleton(&board);
+
     wait.until_ns = bpf_ktime_get_ns() + settings.spin_ns;
-    wait_for_verdict(wait);
+    if (shared && !READ_ONCE(shared->crowded))
+        wait_for_verdict(wait);
     return !is_forsaken(charter.attendance, wait.flags & EVENT_CLOSES) &&
            advance_slot(wait.ticket, SLOT_WAITING, SLOT_PARKING);
 }

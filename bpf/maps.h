@@ -183,6 +183,10 @@ __u64 pid_namespace;
 __u32 last_stream;
 __u32 last_connection;
 __u64 last_image;
+
+#define TALLY_BUCKETS 4096
+__u32 process_tally[TALLY_BUCKETS]; /* entries of `processes`, by the low bits of the pid */
+
 __u64 last_ticket;
 struct file_id described;
 struct reply_write reply;

@@ -34,7 +34,7 @@ static __always_inline struct thread *start_stdin_read(struct process *process,
 static __always_inline void note_read(const struct pt_regs *regs, enum layout layout, __u32 len)
 {
     __u32 pid = current_pid(), fd = SYSCALL_ARG1(regs);
-    struct process *process = bpf_map_lookup_elem(&processes, &pid);
+    struct process *process = find_process(pid);
     bool outside = !in_scope(process);
 
     if (process)

@@ -103,11 +103,30 @@ static __always_inline void renew_image(struct process *process)
     process->tls_witness = false;
 }
 
+/* For the probes that every read and write on the node passes: most pids need no hashing. */
+static __always_inline struct process *find_process(__u32 pid)
+{
+    return READ_ONCE(process_tally[pid % TALLY_BUCKETS]) ? bpf_map_lookup_elem(&processes, &pid)
+                                                         : NULL;
+}
+
+/* The tally rises first and falls last, so it is never 0 for a process that is in the map. */
+static __always_inline bool insert_process(const __u32 *pid, const struct process *process)
+{
+    __u32 *tally = &process_tally[*pid % TALLY_BUCKETS];
+
+    __sync_fetch_and_add(tally, 1);
+    if (bpf_map_update_elem(&processes, pid, process, BPF_NOEXIST) == 0)
+        return true;
+    __sync_fetch_and_add(tally, -1);
+    return false;
+}
+
 static __always_inline struct process *add_process(__u32 pid)
 {
     struct process blank = { .image = new_image() };
 
-    bpf_map_update_elem(&processes, &pid, &blank, BPF_NOEXIST);
+    insert_process(&pid, &blank);
     struct process *process = bpf_map_lookup_elem(&processes, &pid);
     if (!process)
         count_loss(LOSS_TABLE_FULL);
@@ -169,7 +188,7 @@ static __always_inline bool enrol(__u32 pid, struct process *process)
         process->stream = 0;
     renew_image(process);
     count_member(process->domain, 1);
-    if (bpf_map_update_elem(&processes, &pid, process, BPF_NOEXIST) == 0)
+    if (insert_process(&pid, process))
         return true;
     count_member(process->domain, -1);
     put_stream(process->stream);
@@ -184,9 +203,11 @@ static __always_inline void forget(__u32 pid)
 
     __u32 stream = process->stream, host = process->host, domain = process->domain;
     bool tracked = process->tracked;
+    __u32 *tally = &process_tally[pid % TALLY_BUCKETS];
     /* Two threads can both see themselves as the last; only one deletes the entry. */
     if (bpf_map_delete_elem(&processes, &pid))
         return;
+    __sync_fetch_and_add(tally, -1);
     if (tracked && !notify(&(struct notice){ .kind = NOTICE_EXIT, .pid = pid }))
         count_loss(LOSS_NOTICE);
     put_stream(stream);

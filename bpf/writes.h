@@ -67,7 +67,7 @@ static __always_inline void note_relaying(const struct process *process, __u32 p
 static __always_inline void begin_write(const struct pt_regs *regs, enum layout layout)
 {
     __u32 pid = current_pid();
-    struct process *process = bpf_map_lookup_elem(&processes, &pid);
+    struct process *process = find_process(pid);
     if (!process)
         return;
     struct stream *stream = output_stream(process, SYSCALL_ARG1(regs));
@@ -146,7 +146,7 @@ static __always_inline void end_socket_write(const struct process *process,
 static __always_inline void end_write(const struct pt_regs *regs, enum layout layout, long len)
 {
     __u32 pid = current_pid(), fd = SYSCALL_ARG1(regs);
-    struct process *process = bpf_map_lookup_elem(&processes, &pid);
+    struct process *process = find_process(pid);
     if (process && process->domain)
         note_addressed(regs, len);
     if (process && len > 0)

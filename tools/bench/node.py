@@ -7,6 +7,7 @@ PROTOTYPE names the folder of the prototype to compare with.
 import json
 import os
 import re
+import shutil
 import statistics
 import subprocess
 import sys
@@ -53,7 +54,10 @@ def cgroup() -> Iterator[Path]:
 class Clients:
     def __init__(self, stack: ExitStack, count: int) -> None:
         self.scope = stack.enter_context(cgroup())
-        server = [str(BUILD / "servers/native"), os.devnull]
+        # A copy, since a hit on a uprobe walks everybody's probes at that place in that file.
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=BUILD))) / "servers"
+        folder.mkdir()
+        server = [shutil.copy(BUILD / "servers/native", str(folder)), os.devnull]
         self.process = subprocess.Popen(
             [BUILD / "bench/clients", self.scope / "cgroup.procs", str(count), *server],
             stdin=subprocess.PIPE,

@@ -119,7 +119,7 @@ static int on_event(void *context, void *data, size_t size)
     loop->events++;
     uint64_t now_ns = monotonic_ns();
     if (event->flags & EVENT_HELD)
-        vigil_note_hold(&loop->vigil, now_ns);
+        vigil_note_hold(&loop->vigil, board, event, now_ns);
     return now_ns < loop->turn_end_ns ? 0 : -EAGAIN;
 }
 
@@ -259,7 +259,7 @@ static int start(struct loop *loop)
      */
     mallopt(M_MMAP_THRESHOLD, 512 * KIB);
     priority_prefer_latency();
-    vigil_begin(&loop->vigil);
+    vigil_begin(&loop->vigil, setup->board);
     int r = confine_engine();
     if (r == 0)
         r = reporter_start(setup->reporter);
