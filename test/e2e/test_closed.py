@@ -3,6 +3,7 @@
 import fcntl
 import json
 import os
+import re
 import resource
 import signal
 import socket
@@ -30,6 +31,8 @@ from results_rig import MASKING, assert_masked_unless_control, replying, text_of
 from rig import NATIVE, STRICT_GO
 
 pytestmark = pytest.mark.gate
+
+KERNEL = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2]))
 
 MIB = 1 << 20
 CLOSED = {"on_failure": "closed", "max_hold": "60s"}
@@ -295,6 +298,7 @@ def test_foreign_sigcont_does_not_end_the_wait(rig):
     server.verify()
 
 
+@pytest.mark.skipif(KERNEL < (6, 6), reason="before Linux 6.6 it does; see docs/failure.md")
 def test_server_that_spins_does_not_keep_a_killed_agent_alive(rig):
     """The kernel detaches no uprobe while a thread is inside one, whichever gate's that is."""
     spinner = rig.server([NATIVE], cgroup=rig.outside)

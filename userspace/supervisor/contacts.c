@@ -122,8 +122,9 @@ static void free_contact(struct contact *contact)
 
     /* Detaching waits for every thread that spins in a probe, and a closed one may be waiting for
      * our successor. If the pin goes last, the kernel waits, and no thread of ours delays our end.
-     */
-    while (contact->pinned && anchor_is_down(contact->supervisor) && links->count)
+     * But a kernel too old to share links would have this very thread wait, in unlink(). */
+    while (contact->pinned && anchor_is_down(contact->supervisor) && uprobes_share_links() &&
+           links->count)
         close(links->fds[--links->count]);
     if (!contact->supervisor->anchor.stays)
         withdraw(contact);
