@@ -148,6 +148,17 @@ def test_mistakes_are_named(rig, options, status, words):
     assert (done.returncode, words in done.stderr) == (status, True)
 
 
+def test_a_link_that_the_server_could_have_left_is_not_mounted(rig):
+    inside, outside = room(rig), room(rig, "exposed")
+    (outside / "nested").mkdir()
+    (inside / "link").symlink_to(os.path.relpath(outside, inside))
+    policy = rig.policy({"name": "s", "roots": [str(inside), str(inside / "link/nested")]})
+    options = [*policy, "--isolate", "--expose", outside]
+    done = rig.complete([CALLGATE, "run", *options, "--", "touch", outside / "nested/new"])
+    assert not (outside / "nested/new").exists()
+    assert (done.returncode, "a link takes" in done.stderr) == (2, True)
+
+
 def test_without_bubblewrap_nothing_starts(rig):
     mark = rig.directory / "ran"
     command = [CALLGATE, "run", "--isolate", "--", shutil.which("touch"), mark]

@@ -175,6 +175,24 @@ static void add_program(struct layout *layout, const char *name)
             add_mount(layout, paths[i], MOUNT_READ);
 }
 
+/* A server can leave a link where it may write, and so choose what its next start mounts there. */
+static int check_links(const struct layout *layout, const struct mount *writable)
+{
+    AUTO(freep) char *top = realpath(writable->path, NULL);
+
+    for (const struct mount *mount = layout->mounts; mount < layout->mounts + layout->count;
+         mount++) {
+        if (mount->kind < MOUNT_READ || !lies_in(mount->path, writable->path))
+            continue;
+        AUTO(freep) char *real = realpath(mount->path, NULL);
+        if (!top || !real || !lies_in(real, top))
+            return log_error(-EINVAL,
+                             "--isolate: a link takes %s out of %s, where the server can write",
+                             mount->path, writable->path);
+    }
+    return 0;
+}
+
 /* A directory comes before what is mounted in it. */
 static int compare_mounts(const void *one, const void *other)
 {
@@ -228,6 +246,9 @@ static int spell_arguments(struct buf *out, const struct supervisor *supervisor,
     add_scratch(&layout, "/tmp");
     add_scratch(&layout, layout.home);
     add_program(&layout, options->command[0]);
+    for (size_t i = 0; i < layout.count && layout.error == 0; i++)
+        if (layout.mounts[i].kind == MOUNT_WRITE)
+            layout.error = check_links(&layout, &layout.mounts[i]);
 
     add_words(out, always);
     if (policy_server_effects(entry)->lists[EFFECT_CONNECT].count == 0)
