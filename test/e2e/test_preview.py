@@ -194,7 +194,12 @@ def mutated(chance, text):
 
 @pytest.mark.parametrize(
     "command",
-    ["git diff --cached -M", "git diff --cached -U0", "git format-patch -1 --stdout", "diff"],
+    [
+        "git diff --cached -M",
+        "git -c diff.mnemonicPrefix diff --cached -U0",
+        "git format-patch -1 --stdout",
+        "diff",
+    ],
 )
 def test_a_diff_makes_the_tree_that_it_was_taken_from(project, command):
     chance, theirs = random.Random(command), project.home / "theirs"
@@ -202,7 +207,7 @@ def test_a_diff_makes_the_tree_that_it_was_taken_from(project, command):
     git = "git -c user.name=t -c user.email=t@example.com"
 
     def shell(line):
-        environment = {"PATH": os.environ["PATH"], "TZ": "UTC", "GIT_CONFIG_NOSYSTEM": "1"}
+        environment = {"PATH": os.environ["PATH"], "TZ": "NST3:30", "GIT_CONFIG_NOSYSTEM": "1"}
         return subprocess.run(line, shell=True, cwd=theirs, env=environment, capture_output=True)
 
     shutil.rmtree(project.repo / ".git")
@@ -237,6 +242,7 @@ REFUSALS = {
         ("", "expected a unified diff"),
         ("please change the README", "expected a unified diff"),
         (HEAD, "a hunk must follow"),
+        ("Only in theirs: new\n" + creation("x"), "diff -N"),
         ("@@ -1 +1 @@\n-one\n+1\n", "line 1"),
         (HEAD + "@@ -1,x +1 @@\n", "line 3"),
         (HEAD + "@@ -1,3 +1,3 @@\n-one\n+1\n", "counts more lines"),
@@ -383,6 +389,13 @@ def test_the_policy_cannot_be_changed_through_its_own_repository(project):
     project.refuse([delete("ci")], "protected")
     project.approve([write("ci/other.json")])
 
+    (project.repo / "first").symlink_to("second")
+    (project.repo / "second").symlink_to(project.repo / "ci")
+    project.options = ["--policy", project.repo / "first/policy.json"]
+    for link in "first", "second":
+        project.refuse([delete(link), write(f"{link}/policy.json", "{}")], "protected")
+    project.approve([write("ci/other.json")])
+
 
 def test_a_caller_needs_a_role_for_each_path(project):
     me, other = ({"caller": {"uid": os.geteuid() + n}} for n in (0, 1))
@@ -414,6 +427,7 @@ def test_limits_are_exact(project, limit, rule, within, beyond):
     [
         ({"checks": {"entitlements": {"admin": "*"}}}, "the role 'admin' is not defined"),
         ({"checks": {"commands": [{"name": "c", "run": ["./ci/run"]}]}}, "tree under test"),
+        ({"checks": {"commands": [{"name": "c", "run": "ci/run --all"}]}}, "tree under test"),
         ({"checks": {"protected": "ci/"}}, "can never match"),
     ],
 )
@@ -651,6 +665,11 @@ def test_proposals_are_kept_for_review_up_to_a_number(project):
     assert sorted(row[2] for row in rows) == ["applied", "refused"]
     shown = project.run("--show", refused).stdout
     assert "licence file" in shown and "delete  LICENSE\n" in shown and "-Do as you like." in shown
+    moved = project.approve([move("README.md", "moved")])
+    assert project.run("--show", moved).stdout.endswith(
+        "add     moved\n=== moved, from README.md\n"
+    )
+    assert project.run("--list", "--state", project.home / "typo").returncode == 2
 
     store = project.home / "state/proposals"
     for path in store.iterdir():

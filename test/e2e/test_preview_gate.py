@@ -374,6 +374,17 @@ def test_a_server_that_sees_other_files_is_refused(rig):
     assert rule_of(ask(server, mark(top / "src/new"))) == "preview.unavailable"
 
 
+def test_the_gates_own_files_are_protected_when_named_by_relative_paths(rig):
+    top = make_tree(rig.path("tree"))
+    os.replace(policy(rig, marking_entry(top))[1], top / "policy.json")
+    run = rig.under_run("--policy", "policy.json", "--state", "state")
+    server = rig.server(["env", "--chdir", top, *run, NATIVE])
+    server.handshake()
+    for name in "policy.json", "state/new":
+        assert rule_of(ask(server, mark(top / name))) == "preview.protected"
+    assert rule_of(ask(server, mark(top / "new"))) is None
+
+
 def test_a_reload_and_a_lost_helper_let_nothing_through(rig):
     top = make_tree(rig.path("tree"))
     options = policy(rig, marking_entry(top), max_hold="2s")

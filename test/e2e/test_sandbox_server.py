@@ -190,7 +190,7 @@ def test_preview_and_apply(engine, tmp_path, repository):
         def why_not(proposal):
             return sandbox.error("apply", proposal_id=proposal["proposal_id"], confirm=True)
 
-        assert "preview.reused" in why_not(first)["message"]
+        assert why_not(first)["message"].startswith("preview.reused: the proposal")
         assert "preview.stale" in why_not(rival)["message"]
         licence = sandbox.call("preview", operations=[{"op": "delete", "path": "LICENSE"}])
         assert not licence["allowed"] and "LICENSE" in licence["diagnostics"]

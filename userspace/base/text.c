@@ -39,3 +39,13 @@ size_t utf8_decode(struct text text, uint32_t *code_point)
     *code_point = value;
     return len;
 }
+
+bool text_is_utf8(struct text text)
+{
+    uint32_t code_point;
+
+    for (size_t len; text.len; text = text_skip(text, len))
+        if (!(len = utf8_decode(text, &code_point)))
+            return false;
+    return true;
+}

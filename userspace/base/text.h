@@ -51,3 +51,5 @@ struct text text_clip(struct text text, size_t limit);
 
 /* Length of the well-formed UTF-8 character that `text` starts with, or 0 if there is none. */
 size_t utf8_decode(struct text text, uint32_t *code_point);
+
+bool text_is_utf8(struct text text);

@@ -1,5 +1,6 @@
 /* callgate preview: check a change before it lands, and land it. */
 #include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
 
 #include "base/directory.h"
@@ -184,7 +185,8 @@ static int propose(const struct invocation *invocation, int store)
                                                .repository = repository,
                                                .caller = { buf_string(&name), buf_text(&roles) },
                                                .proposal = buf_text(&patch),
-                                               .store = store },
+                                               .store = store,
+                                               .state = invocation->common.state_path },
                     &outcome);
     return report(&outcome);
 }
@@ -281,8 +283,25 @@ static int take_option(struct invocation *invocation, int option)
     return 0;
 }
 
+static int open_store(struct invocation *invocation, struct buf *usual_state)
+{
+    AUTO(buf_free) struct buf path = { 0 };
+    const char **state = &invocation->common.state_path;
+
+    /* A gate keeps proposals as its server's user, and root may look at those. */
+    if (*state && (invocation->action == OPTION_LIST || invocation->action == OPTION_SHOW)) {
+        buf_printf(&path, "%s/proposals", *state);
+        int store = directory_open(AT_FDCWD, buf_string(&path));
+        return store < 0 ? log_errno(store, "cannot open %s/proposals", *state) : store;
+    }
+    *state = *state ?: file_usual_state(usual_state);
+    return *state ? preview_open_store(*state)
+                  : log_error(-ENOENT, "HOME is not set, so give --state");
+}
+
 int command_preview(int argc, char **argv)
 {
+    AUTO(buf_free) struct buf usual_state = { 0 };
     struct invocation invocation = { .common.policy.default_mode = MODE_ENFORCE };
 
     for (int option;
@@ -302,12 +321,7 @@ int command_preview(int argc, char **argv)
         return log_error(EXIT_USAGE, "--dry-run is for --apply; a preview changes nothing");
 
     signal(SIGCHLD, SIG_DFL);
-    /* A gate keeps proposals as its server's user, and root may look at those. */
-    const char *state = invocation.common.state_path;
-    bool reviews = invocation.action == OPTION_LIST || invocation.action == OPTION_SHOW;
-    AUTO(closep) int store = reviews && state ? file_open_directory(state, "proposals") : -1;
-    if (store < 0)
-        store = preview_open_store(state);
+    AUTO(closep) int store = open_store(&invocation, &usual_state);
     if (store < 0)
         return EXIT_USAGE;
     switch (invocation.action) {

@@ -261,7 +261,8 @@ static int start_previewer(struct previewer *previewer, const struct sandbox_gat
                             &(struct preview_request){ .rules = policy_server_preview(gate->server),
                                                        .repository = repository,
                                                        .caller = { gate->caller, buf_text(&roles) },
-                                                       .store = store });
+                                                       .store = store,
+                                                       .state = state });
     return r < 0 ? log_errno(r, "cannot start the process that runs previews") : 0;
 }
 

@@ -4,12 +4,12 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/prctl.h>
-#include <sys/random.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/random.h"
 #include "engine/tree_stamp.h"
 
 #define NICENESS 10               /* the servers and the gate come first */
@@ -90,15 +90,14 @@ static _Noreturn void become_job(pid_t parent, const struct preview_plan *plan, 
 int preview_job_start(struct preview_job *job, const struct preview_plan *plan, int store)
 {
     struct preview_job started = { .key = plan->key };
-    uint8_t random[PREVIEW_JOB_ID_LEN / 2];
     pid_t parent = getpid();
     int ends[2];
 
-    if (getrandom(random, sizeof(random), 0) != sizeof(random) || pipe2(ends, O_CLOEXEC) < 0)
+    if (random_hex(started.id, PREVIEW_JOB_ID_LEN) < 0)
+        return -EIO;
+    if (pipe2(ends, O_CLOEXEC) < 0)
         return -errno;
     AUTO(closep) int ours = ends[0], theirs = ends[1];
-    for (size_t i = 0; i < sizeof(random); i++)
-        snprintf(started.id + 2 * i, 3, "%02x", random[i]);
     started.pid = fork();
     if (started.pid < 0)
         return -errno;

@@ -136,16 +136,6 @@ static bool sees_same_file(const struct planner *planner, struct text rest)
     }
 }
 
-static bool is_utf8(struct text text)
-{
-    uint32_t code_point;
-
-    for (size_t len; text.len; text = text_skip(text, len))
-        if (!(len = utf8_decode(text, &code_point)))
-            return false;
-    return true;
-}
-
 static bool add_path(struct planner *planner, struct text written)
 {
     AUTO(buf_free) struct buf path = { 0 };
@@ -158,7 +148,7 @@ static bool add_path(struct planner *planner, struct text written)
         return refuse(planner, "preview.escape", "a path is not inside the repository",
                       "This tool can change only what is in the repository.");
     struct text rest = text_skip(buf_text(&path), len);
-    if (!is_utf8(written) || !is_utf8(rest))
+    if (!text_is_utf8(written) || !text_is_utf8(rest))
         return doubt(planner, "a path is not well-formed Unicode, or leads to one that is not",
                      "Use another name.");
     if (!sees_same_file(planner, rest))
@@ -290,6 +280,7 @@ void preview_plan_try(const struct preview_plan *plan, int store, const char *id
         .caller = { plan->caller.ptr, buf_text(&plan->roles) },
         .proposal = buf_text(&plan->proposal),
         .store = store,
+        .state = plan->state,
         .by_server = true,
     };
 

@@ -8,7 +8,8 @@
 /* Start with zeroes. */
 struct preview_plan {
     const struct preview_rules *rules;
-    char *repository; /* as we see it, without links */
+    char *repository;  /* as we see it, without links */
+    const char *state; /* the gate's directory, or NULL; for the caller to set */
     struct buf caller;
     struct buf roles;
     struct buf proposal;

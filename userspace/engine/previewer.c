@@ -135,7 +135,7 @@ static void attend(struct previewer *previewer, struct waiter *waiter)
 static void take_question(struct previewer *previewer, int root_fd, struct text request)
 {
     AUTO(buf_free) struct buf refusal = { 0 };
-    struct waiter waiter = { 0 };
+    struct waiter waiter = { .plan.state = previewer->setup->state_path };
 
     if (request.len < sizeof(waiter.head))
         return;
@@ -221,7 +221,8 @@ static int open_store(const struct previewer_setup *setup)
     return -1;
 }
 
-/* The programs that we start must not inherit the supervisor's secrets or its way with signals. */
+/* The programs that we start must not inherit the supervisor's secrets or its way with signals. Its
+ * working directory stays, since the paths of the policy and the state may start there. */
 static int leave_supervisor(void)
 {
     sigset_t none;
@@ -231,7 +232,7 @@ static int leave_supervisor(void)
     signal(SIGPIPE, SIG_DFL);
     signal(SIGXFSZ, SIG_DFL);
     sigprocmask(SIG_SETMASK, &none, NULL);
-    return clearenv() != 0 || setenv("PATH", SYSTEM_PATH, true) < 0 || chdir("/") < 0 ? -errno : 0;
+    return clearenv() != 0 || setenv("PATH", SYSTEM_PATH, true) < 0 ? -errno : 0;
 }
 
 int previewer_run(const struct previewer_setup *setup)

@@ -72,18 +72,23 @@ static int read_command_name(const struct field *field, void *command)
     return field_expect(field, TREE_SCALAR);
 }
 
+/* `len` bytes of `program` name it. */
+static int check_program(const struct field *field, const char *program, size_t len)
+{
+    if (program[0] == '/' || !memchr(program, '/', len))
+        return 0;
+    return field_error(field, "'%.*s' would come from the tree under test; keep it elsewhere",
+                       (int)len, program);
+}
+
 static int read_run(const struct field *field, void *command)
 {
     struct string_list *arguments = &((struct preview_command *)command)->arguments;
 
-    if (field->value->kind != TREE_SCALAR) {
-        int r = field_read_strings(field, arguments)
-                    ?: check_count(field, arguments->count, PREVIEW_MAX_ITEMS);
-        if (r == 0 && arguments->items[0][0] != '/' && strchr(arguments->items[0], '/'))
-            return field_error(field, "'%s' would come from the tree under test; keep it elsewhere",
-                               arguments->items[0]);
-        return r;
-    }
+    if (field->value->kind != TREE_SCALAR)
+        return field_read_strings(field, arguments)
+                   ?: check_count(field, arguments->count, PREVIEW_MAX_ITEMS)
+                   ?: check_program(field, arguments->items[0], strlen(arguments->items[0]));
     const char **items = arena_alloc(field->arena, 3, sizeof(*items));
     if (!items)
         return field_error(field, "out of memory");
@@ -91,7 +96,7 @@ static int read_run(const struct field *field, void *command)
     items[1] = "-c";
     items[2] = field->value->text;
     *arguments = (struct string_list){ .items = items, .count = 3 };
-    return 0;
+    return check_program(field, items[2], strcspn(items[2], " \t\n;&|<>()=$~#'\"`"));
 }
 
 static int read_when(const struct field *field, void *command)

@@ -1,13 +1,14 @@
 #include "preview/access.h"
 
 #include <ctype.h>
-#include <libgen.h>
 #include <strings.h>
 
+#include "base/directory.h"
 #include "base/glob.h"
 #include "json/json.h"
 
 #define MAX_ROLES_NESTING 2
+#define MAX_LINKS 40 /* the kernel follows no more in one path */
 
 static void find_roles(struct access *access, struct text roles)
 {
@@ -26,50 +27,56 @@ static void find_roles(struct access *access, struct text roles)
     }
 }
 
-static void add_own(struct access *access, const struct repository *repository, const char *path)
+static void add_name(struct access *access, const struct repository *repository, const char *path)
 {
-    char *own = access->own[access->own_count];
+    char name[REPOSITORY_MAX_PATH];
     struct text rest;
 
-    if (repository_holds(repository, text_of(path), &rest) && path_tidy(rest, own) == 0 && *own)
-        access->own_count++;
+    if (repository_holds(repository, text_of(path), &rest) && path_tidy(rest, name) == 0)
+        buf_add(&access->own, name, strlen(name) + 1);
 }
 
-/* Both the file and the name that it goes by, which may be a link. */
-static void add_policy(struct access *access, const struct repository *repository, const char *path)
+/* Replacing any link on the way would replace what the path names. `is_whole` is false for a link
+ * to one of its directories, whose other files are not ours. */
+static void add_own(struct access *access, const struct repository *repository, const char *path,
+                    bool is_whole, unsigned *links)
 {
-    char real[PATH_MAX], copy[PATH_MAX], name[2 * PATH_MAX];
-    const char *slash = strrchr(path, '/');
+    char step[2 * PATH_MAX], real[PATH_MAX], target[PATH_MAX];
 
-    if (realpath(path, real))
-        add_own(access, repository, real);
-    snprintf(copy, sizeof(copy), "%s", path);
-    if (realpath(dirname(copy), real)) {
-        snprintf(name, sizeof(name), "%s/%s", real, slash ? slash + 1 : path);
-        add_own(access, repository, name);
-    }
-}
-
-static void add_store(struct access *access, const struct repository *repository, int store)
-{
-    char link[32], real[PATH_MAX];
-
-    snprintf(link, sizeof(link), "/proc/self/fd/%d", store);
-    if (realpath(link, real)) {
-        add_own(access, repository, real);
-        add_own(access, repository, dirname(real));
+    for (const char *start = path, *end; *(start += strspn(start, "/")); start = end) {
+        end = strchrnul(start, '/');
+        bool is_last = is_whole && !end[strspn(end, "/")];
+        snprintf(step, sizeof(step), "%.*s.", (int)(start - path), path);
+        if (!realpath(step, real))
+            return;
+        const char *directory = real[1] ? real : "";
+        snprintf(step, sizeof(step), "%s/%.*s", directory, (int)(end - start), start);
+        ssize_t len = readlink(step, target, sizeof(target));
+        if (len > 0 || is_last)
+            add_name(access, repository, len < 0 && realpath(step, target) ? target : step);
+        if (len <= 0 || ++*links > MAX_LINKS)
+            continue;
+        snprintf(step, sizeof(step), "%s/%.*s", target[0] == '/' ? "" : directory, (int)len,
+                 target);
+        add_own(access, repository, step, is_last, links);
     }
 }
 
 void access_init(struct access *access, const struct preview_request *request,
                  const struct repository *repository, struct preview_outcome *outcome)
 {
+    const char *own[] = { request->rules->policy_path, request->state };
+
     *access = (struct access){ .rules = request->rules, .outcome = outcome };
     find_roles(access, request->caller.roles);
-    if (request->rules->policy_path)
-        add_policy(access, repository, request->rules->policy_path);
-    if (request->store >= 0)
-        add_store(access, repository, request->store);
+    for (size_t i = 0; i < ARRAY_SIZE(own); i++)
+        if (own[i])
+            add_own(access, repository, own[i], true, &(unsigned){ 0 });
+}
+
+void access_free(struct access *access)
+{
+    buf_free(&access->own);
 }
 
 static bool glob_covers(const char *glob, const char *path)
@@ -117,9 +124,11 @@ static int check_protected(const struct access *access, const char *path)
     for (size_t i = 0; i < ARRAY_SIZE(always); i++)
         if (covers_in_any_case(always[i], path))
             return refuse(access->outcome, REFUSAL_PROTECTED, "%s is always protected", path);
-    for (size_t i = 0; i < access->own_count; i++) {
-        size_t len = strlen(access->own[i]);
-        if (strncasecmp(path, access->own[i], len) == 0 && (!path[len] || path[len] == '/'))
+    if (access->own.failed)
+        return refuse_for_memory(access->outcome);
+    DIRECTORY_EACH(own, &access->own) {
+        size_t len = strlen(own);
+        if (len == 0 || (strncasecmp(path, own, len) == 0 && (!path[len] || path[len] == '/')))
             return refuse(access->outcome, REFUSAL_PROTECTED, "%s is callgate's policy or state",
                           path);
     }

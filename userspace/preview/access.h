@@ -4,19 +4,18 @@
 #include "preview/outcome.h"
 #include "preview/repository.h"
 
-#define ACCESS_MAX_OWN 4
-
 struct access {
     const struct preview_rules *rules;
     struct preview_outcome *outcome;
     bool holds[PREVIEW_MAX_ITEMS]; /* the role of each entitlement */
-    /* Where the policy and the proposals are, if that is in the repository. */
-    char own[ACCESS_MAX_OWN][REPOSITORY_MAX_PATH];
-    size_t own_count;
+    /* What the policy, the state and the links to them are called in the repository. Each name
+     * has its NUL. */
+    struct buf own;
 };
 
 void access_init(struct access *access, const struct preview_request *request,
                  const struct repository *repository, struct preview_outcome *outcome);
+void access_free(struct access *access);
 
 /* A draft's `admit`, with a struct access as its context. */
 int access_admit(const void *context, const char *path, bool implied);

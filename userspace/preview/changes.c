@@ -25,6 +25,14 @@ static const struct change *find(const struct changes *changes, const char *path
     return found ? *found : NULL;
 }
 
+bool changes_moved_away(const struct changes *changes, const struct change *change)
+{
+    for (size_t i = 0; i < changes->count; i++)
+        if (changes->items[i]->origin == change && changes->items[i] != change)
+            return true;
+    return false;
+}
+
 void changes_add_json(struct buf *out, const struct changes *changes)
 {
     buf_add_char(out, '[');

@@ -37,6 +37,10 @@ static inline bool change_makes(const struct change *change)
 }
 
 void changes_sort(struct changes *changes);
+
+/* Whether the file that was at that path is now at another. */
+bool changes_moved_away(const struct changes *changes, const struct change *change);
+
 void changes_add_json(struct buf *out, const struct changes *changes);
 
 /* Gives each entry its kind and mode, but no content. Returns 0, -EINVAL or -ENOMEM. */

@@ -28,14 +28,6 @@ static bool is_file(const struct entry *entry)
     return entry->kind == ENTRY_FILE || entry->kind == ENTRY_LINK;
 }
 
-static bool has_moved_away(const struct changes *changes, const struct change *change)
-{
-    for (size_t i = 0; i < changes->count; i++)
-        if (changes->items[i]->origin == change && changes->items[i] != change)
-            return true;
-    return false;
-}
-
 static void check_header(struct inspection *inspection, const char *path, struct text before,
                          struct text after)
 {
@@ -120,7 +112,7 @@ static int inspect_file(struct inspection *inspection, const struct change *chan
                     change->path, len, limit);
     if (inspection->rules->checks_licences)
         check_licence(inspection, change);
-    if (is_file(&change->before) && has_moved_away(inspection->changes, change))
+    if (is_file(&change->before) && changes_moved_away(inspection->changes, change))
         own = TEXT("");
     else if (is_file(&change->before) && (was_moved_here || !is_file(&change->after)))
         inspection->deleted_files++;

@@ -1,9 +1,10 @@
 #include "preview/diff.h"
 
+#include <time.h>
+
 #include "preview/diff_reader.h"
 
 #define NO_FILE "/dev/null"
-#define EPOCH "\t1970-01-01 00:00:00" /* how diff -N marks a file that is missing */
 #define EXECUTE_BITS (S_IXUSR | S_IXGRP | S_IXOTH)
 #define READ_BITS (S_IRUSR | S_IRGRP | S_IROTH)
 
@@ -180,12 +181,34 @@ static bool is_at_names(const struct diff_reader *reader)
     return diff_is_at(reader, "--- ") && diff_is_at(&next, "+++ ");
 }
 
+/* How diff -N marks a file that is missing, in its user's time zone. */
+static bool is_epoch(struct text stamp)
+{
+    struct tm parts = { 0 };
+    char text[64];
+
+    snprintf(text, sizeof(text), "%.*s", TEXT_ARGS(text_clip(stamp, sizeof(text) - 1)));
+    const char *rest = strptime(text, "\t%Y-%m-%d %H:%M:%S", &parts);
+    if (rest)
+        strptime(rest + strspn(rest, ".0"), " %z", &parts);
+    long offset_s = parts.tm_gmtoff; /* which timegm() clears */
+    return rest && timegm(&parts) == offset_s;
+}
+
+/* For a missing file, the name from `diff --git` stays: only a pair shows what their prefix is. */
 static int read_side(struct diff_reader *reader, struct buf *name, bool *is_missing)
 {
+    AUTO(buf_free) struct buf found = { 0 };
     struct text line = text_skip(diff_take_line(reader), strlen("--- "));
 
-    int r = read_name(reader, &line, name);
-    *is_missing |= text_is(buf_text(name), NO_FILE) || text_starts_with(line, TEXT(EPOCH));
+    int r = read_name(reader, &line, &found);
+    bool is_no_file = text_is(buf_text(&found), NO_FILE);
+    *is_missing |= is_no_file || is_epoch(line);
+    if (!is_no_file || name->len == 0) {
+        buf_free(name);
+        *name = found;
+        found = (struct buf){ 0 };
+    }
     return r;
 }
 
@@ -285,6 +308,8 @@ static int skip_line(struct diff_reader *reader, bool *follows_hunk)
     struct text line = diff_take_line(reader);
     if (text_starts_with(line, TEXT("@@ ")))
         return diff_malformed(reader, "this hunk does not follow '--- OLD' and '+++ NEW'");
+    if (text_starts_with(line, TEXT("Only in ")) && memmem(line.ptr, line.len, ": ", 2))
+        return diff_malformed(reader, "a new or deleted file is left out; give diff -N");
     if (text_is(line, "-- ")) /* the end of one of git's mails */
         *follows_hunk = false;
     if (*follows_hunk && line.len && line.ptr[0] && strchr("+- \\", line.ptr[0]))

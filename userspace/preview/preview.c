@@ -54,7 +54,7 @@ static int examine(const struct preview_request *request, struct draft *draft,
 void preview_propose(const struct preview_request *request, struct preview_outcome *outcome)
 {
     AUTO(repository_close) struct repository repository = REPOSITORY_CLOSED;
-    struct access access;
+    AUTO(access_free) struct access access = { 0 };
     AUTO(draft_free)
     struct draft draft = { .repository = &repository,
                            .outcome = outcome,

@@ -30,7 +30,8 @@ struct preview_request {
     const char *repository; /* NULL: that of the rules */
     struct preview_caller caller;
     struct text proposal;
-    int store; /* from preview_open_store(), or -1 to keep nothing and give no id */
+    int store;         /* from preview_open_store(), or -1 to keep nothing and give no id */
+    const char *state; /* or NULL; protected if it lies in the repository */
     /* A server will make the change, not preview_apply(). So the proposal is kept only for review,
      * and an edit that servers carry out in different ways is refused. */
     bool by_server;
@@ -52,9 +53,8 @@ struct preview_outcome {
 
 void preview_outcome_free(struct preview_outcome *outcome);
 
-/* Opens STATE/proposals, making it if need be. NULL means $XDG_STATE_HOME/callgate or
- * ~/.local/state/callgate. Returns the descriptor, or logs the cause and returns a negative errno.
- */
+/* Opens STATE/proposals, making it if need be. Returns the descriptor, or logs the cause and
+ * returns a negative errno. */
 int preview_open_store(const char *state);
 
 /* Runs every check, and changes nothing in the repository except to undo an apply that crashed. */

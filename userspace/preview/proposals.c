@@ -95,17 +95,8 @@ static int read_file(int store, const char *id, const char *ending, size_t limit
 
 int preview_open_store(const char *state)
 {
-    AUTO(buf_free) struct buf usual = { 0 };
-    const char *xdg = getenv("XDG_STATE_HOME"), *home = getenv("HOME");
     struct stat status;
 
-    if (xdg && xdg[0] == '/')
-        buf_printf(&usual, "%s/callgate", xdg);
-    else if (home && home[0] == '/')
-        buf_printf(&usual, "%s/.local/state/callgate", home);
-    state = state ?: usual.ptr;
-    if (!state)
-        return log_error(-ENOENT, "HOME is not set, so give --state");
     AUTO(closep) int store = file_open_directory(state, "proposals");
     if (store < 0 || fstat(store, &status) < 0)
         return log_errno(store < 0 ? store : -errno, "cannot open %s/proposals", state);
@@ -231,7 +222,8 @@ static void add_differences(struct buf *out, const struct changes *changes)
             buf_printf(out, "(and %zu more paths)\n", changes->count - i);
             return;
         }
-        if (change_alters(change) && (change->before.content.len || has_content(change)))
+        if (has_content(change) || (change_alters(change) && change->before.content.len &&
+                                    !changes_moved_away(changes, change)))
             add_difference(out, change);
     }
 }

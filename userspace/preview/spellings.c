@@ -49,21 +49,11 @@ static bool has(struct text text, const char *part)
     return text.len && memmem(text.ptr, text.len, part, strlen(part));
 }
 
-static bool is_utf8(struct text text)
-{
-    uint32_t code;
-
-    for (size_t len; text.len; text = text_skip(text, len))
-        if ((len = utf8_decode(text, &code)) == 0)
-            return false;
-    return true;
-}
-
 const char *spellings_doubt_edit(struct text content, struct text old, struct text new)
 {
     if (has(content, "\r\n") || has(old, "\r\n") || has(new, "\r\n"))
         return "CRLF line ends";
-    if (!is_utf8(content))
+    if (!text_is_utf8(content))
         return "a file that is not UTF-8";
     /* JavaScript's String.replace() expands these, unless the server takes care. */
     if (has(new, "$$") || has(new, "$&") || has(new, "$`") || has(new, "$'"))

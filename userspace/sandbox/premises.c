@@ -3,28 +3,18 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
-#include <sys/random.h>
 #include <sys/stat.h>
 
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/log.h"
+#include "base/random.h"
 #include "mcp/digest.h"
 #include "json/json.h"
 
 #define OWNER_FILE "owner.json"
 #define LOCK_POLL_MS 10
 #define START_PATIENCE_MS 10000
-
-int random_hex(char *out, size_t len)
-{
-    if (getrandom(out, len, 0) != (ssize_t)len)
-        return -EIO;
-    for (size_t i = 0; i < len; i++)
-        out[i] = "0123456789abcdef"[out[i] & 0xf];
-    out[len] = '\0';
-    return 0;
-}
 
 /* Each name is one byte of an empty file, so locks leave nothing to clean up. */
 int premises_lock(const struct premises *premises, const char *name, unsigned patience_ms,

@@ -30,6 +30,3 @@ int premises_lock(const struct premises *premises, const char *name, unsigned pa
 
 /* Held while a task is half made, and so while tasks are counted or strays removed. */
 #define PREMISES_TASKS_LOCK "tasks"
-
-/* Writes `len` random hex digits and a NUL. Returns 0 or a negative errno. */
-int random_hex(char *out, size_t len);

@@ -82,7 +82,7 @@ static struct text member_text(const struct json_node *object, const char *name,
 int tool_apply(struct job *job)
 {
     AUTO(parsed_outcome_free) struct parsed_outcome outcome = { 0 };
-    AUTO(buf_free) struct buf rule = { 0 }, why = { 0 };
+    AUTO(buf_free) struct buf why = { 0 };
     bool dry_run = job_flag(job, "dry_run");
 
     if (!dry_run && !job_flag(job, "confirm"))
@@ -92,10 +92,9 @@ int tool_apply(struct job *job)
             &outcome) < 0)
         return TROUBLE;
     if (!json_is(json_member(outcome.root, "allowed"), JSON_KIND_TRUE)) {
-        struct text id = member_text(outcome.root, "rule", &rule);
+        /* Each line starts with its rule. */
         struct text diagnostics = member_text(outcome.root, "diagnostics", &why);
-        return trouble_set(&job->trouble, TROUBLE_PROPOSAL, "%.*s: %.*s", TEXT_ARGS(id),
-                           TEXT_ARGS(diagnostics));
+        return trouble_set(&job->trouble, TROUBLE_PROPOSAL, "%.*s", TEXT_ARGS(diagnostics));
     }
     add_paths(&job->result, outcome.root);
     emit_flag(&job->result, "dry_run", dry_run);

@@ -5,6 +5,7 @@
 #include "audit/emit.h"
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/random.h"
 #include "sandbox/execution.h"
 #include "sandbox/job.h"
 #include "sandbox/task_events.h"
