@@ -7,8 +7,7 @@
 #define WINDOW_NS (400 * NS_PER_US)
 #define STREAK 4
 #define LATE_NS (100 * NS_PER_US)
-/* A late hold adds this much and a prompt one takes 1 off, so a crowd lasts while a fifth are late.
- */
+/* A prompt hold takes 1 off, so a crowd lasts while a fifth of the holds are late. */
 #define LATE_WEIGHT 4
 #define CROWDED 32
 #define REST_NS (2 * NS_PER_MS) /* the other descriptors wait no longer than this */
