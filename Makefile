@@ -2,6 +2,7 @@ BUILD ?= build
 CLANG ?= clang
 BPFTOOL ?= $(firstword $(shell command -v bpftool) /usr/sbin/bpftool)
 JOBS ?= $(shell nproc)
+ANALYZER_NODES ?= 40000
 # The tests wait about as much as they compute.
 PYTEST_FLAGS ?= --numprocesses=3 --dist=loadfile --no-loadscope-reorder
 
@@ -235,7 +236,7 @@ $(TIDY_USER): tidy/%: $(SKELETONS) $(BUILD)/presets.inc $(BUILD)/page.inc $(BUIL
 		setup-build setup-unit setup-lint
 	@echo clang-tidy $*
 	@clang-tidy --quiet $(if $(filter test/%,$*),'--checks=-clang-analyzer-*') $* -- $(C_FLAGS) \
-		-fno-caret-diagnostics -Xclang -analyzer-config -Xclang max-nodes=40000
+		-fno-caret-diagnostics -Xclang -analyzer-config -Xclang max-nodes=$(ANALYZER_NODES)
 
 lint-format: setup-lint
 	@clang-format --dry-run --Werror $(C_FILES)
