@@ -34,6 +34,8 @@ class Rig:
         # A gate mounts the BPF file system here if it needs one.
         self.bpffs = self.directory / "bpffs"
         os.environ["CALLGATE_BPFFS"] = str(self.bpffs)
+        # An engine that is killed in mid-write leaves one.
+        self.torn_lines_allowed = 0
         self._numbers = itertools.count()
         self._processes = []
         self._clients = []
@@ -147,7 +149,13 @@ class Rig:
         for log in self._logs.values():
             *lines, unfinished = log.read().split(b"\n")
             log.seek(-len(unfinished), os.SEEK_CUR)
-            for record in map(json.loads, lines):
+            for line in lines:
+                try:
+                    record = json.loads(line)
+                except ValueError:
+                    self.torn_lines_allowed -= 1
+                    assert self.torn_lines_allowed >= 0, line
+                    continue
                 if "event" in record:
                     self._events.append(record)
                 else:

@@ -107,6 +107,7 @@ def blows(node, dice):
 @pytest.mark.parametrize("on_failure", ["open", "closed"])
 def test_blows_at_random_moments(rig, on_failure):
     node = Node(rig, on_failure=on_failure, max_hold="60s")
+    rig.torn_lines_allowed = BLOWS
     web = HttpServer(rig, GO, run=None)
     session = Streamable(web).handshake(web.connect())
     load, dice = Load(rig), random.Random(SEED)
