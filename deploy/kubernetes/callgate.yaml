@@ -185,8 +185,6 @@ spec:
   updateStrategy:
     type: RollingUpdate
     rollingUpdate: {maxSurge: 25%, maxUnavailable: 0}
-  # Time for the successor to announce itself.
-  minReadySeconds: 10
   template:
     metadata:
       labels:
@@ -195,7 +193,7 @@ spec:
         app.kubernetes.io/name: callgate
     spec:
       automountServiceAccountToken: false
-      # Longer than --wait, which is longer than the 30 seconds that the agent has to stop.
+      # Longer than --grace and --wait, which is longer than the 30 seconds that the agent has to stop.
       terminationGracePeriodSeconds: 120
       hostPID: true
       enableServiceLinks: false
@@ -208,7 +206,8 @@ spec:
         - name: cleanup
           image: "localhost/callgate:0.1.0"
           imagePullPolicy: IfNotPresent
-          args: [cleanup, --standby, --wait=90s, --state=/var/lib/callgate]
+          # --grace is the successor's time to start. minReadySeconds would depend on the node's clock.
+          args: [cleanup, --standby, --grace=10s, --wait=90s, --state=/var/lib/callgate]
           resources:
             limits:
               memory: 64Mi

@@ -10,9 +10,9 @@ from host import CALLGATE, PATIENCE_S
 pytestmark = pytest.mark.gate
 
 
-def stand_by(node):
+def stand_by(node, *options):
     command = [CALLGATE, "cleanup", "--standby", "--state", node.state, f"--wait={PATIENCE_S}s"]
-    process = node.rig.spawn(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+    process = node.rig.spawn([*command, *options], stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
     assert process.stdout.readline() == b"callgate: standing by\n"
     return process
 
@@ -33,9 +33,21 @@ def test_only_the_last_one_cleans_up(rig):
     assert not node.pins()
 
 
+def test_successor_may_start_within_the_grace(rig):
+    node = Node(rig, on_failure="closed")
+    old = stand_by(node, f"--grace={PATIENCE_S}s")
+    node.end("terminate")
+    old.terminate()
+    with pytest.raises(subprocess.TimeoutExpired):
+        old.wait(0.3)
+    stand_by(node)
+    assert old.wait(PATIENCE_S) == 0 and b"nothing was removed" in old.stdout.read()
+    assert node.pins()
+
+
 def test_one_of_several_that_stop_together_cleans_up(rig):
     node = Node(rig, on_failure="closed")
-    processes = [stand_by(node) for _ in range(4)]
+    processes = [stand_by(node, "--grace=1s") for _ in range(4)]
     node.end()
     for process in processes:
         process.terminate()

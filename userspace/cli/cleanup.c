@@ -9,7 +9,8 @@
 enum {
     OPTION_BPFFS = OPTION_OWN,
     OPTION_WAIT,
-    OPTION_STANDBY
+    OPTION_STANDBY,
+    OPTION_GRACE
 };
 
 static const struct option rows[] = {
@@ -17,6 +18,7 @@ static const struct option rows[] = {
     { "bpffs", required_argument, NULL, OPTION_BPFFS },
     { "wait", required_argument, NULL, OPTION_WAIT },
     { "standby", no_argument, NULL, OPTION_STANDBY },
+    { "grace", required_argument, NULL, OPTION_GRACE },
     { "help", no_argument, NULL, OPTION_HELP },
     { 0 },
 };
@@ -32,6 +34,7 @@ static const char help[] =
     "  --wait TIME     wait so long, such as 30s, for running gates to end\n"
     "  --standby       first sleep until SIGTERM or SIGINT; then do nothing if another process\n"
     "                  stands by for the same --state, as in an upgrade\n"
+    "  --grace TIME    with --standby, give that other process so long to start\n"
     "  -h, --help      print this help\n";
 // clang-format on
 
@@ -52,7 +55,7 @@ int command_cleanup(int argc, char **argv)
 {
     struct common_options common = { 0 };
     const char *bpffs = NULL;
-    uint64_t wait_ns = 0;
+    uint64_t wait_ns = 0, grace_ns = 0;
     bool standby = false, relieved = false;
 
     for (int option; (option = options_next(&common, argc, argv, rows)) != OPTIONS_END;) {
@@ -61,6 +64,9 @@ int command_cleanup(int argc, char **argv)
         } else if (option == OPTION_WAIT) {
             if (!parse_duration(optarg, &wait_ns))
                 return log_error(EXIT_USAGE, "--wait %s: not a duration, such as 30s", optarg);
+        } else if (option == OPTION_GRACE) {
+            if (!parse_duration(optarg, &grace_ns))
+                return log_error(EXIT_USAGE, "--grace %s: not a duration, such as 10s", optarg);
         } else if (option == OPTION_STANDBY) {
             standby = true;
         } else if (option == OPTION_HELP) {
@@ -74,7 +80,9 @@ int command_cleanup(int argc, char **argv)
         return log_error(EXIT_USAGE, "cleanup: unexpected '%s'", argv[optind]);
     if (standby && !common.state_path)
         return log_error(EXIT_USAGE, "cleanup: --standby needs --state");
-    if (standby && standby_until_stopped(common.state_path, &relieved) < 0)
+    if (grace_ns && !standby)
+        return log_error(EXIT_USAGE, "cleanup: --grace needs --standby");
+    if (standby && standby_until_stopped(common.state_path, grace_ns, &relieved) < 0)
         return EXIT_USAGE;
     if (relieved) {
         puts("Another process stands by, so nothing was removed.");

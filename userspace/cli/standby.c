@@ -1,13 +1,17 @@
 #include "cli/standby.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <signal.h>
 #include <sys/file.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/log.h"
 
-int standby_until_stopped(const char *state_path, bool *ret_relieved)
+#define LOOK_MS 50
+
+int standby_until_stopped(const char *state_path, uint64_t grace_ns, bool *ret_relieved)
 {
     sigset_t stops;
     int received;
@@ -24,7 +28,12 @@ int standby_until_stopped(const char *state_path, bool *ret_relieved)
     sigwait(&stops, &received);
     sigprocmask(SIG_UNBLOCK, &stops, NULL);
 
-    flock(post, LOCK_UN);
-    *ret_relieved = flock(post, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK;
-    return 0;
+    for (uint64_t until_ns = monotonic_ns() + grace_ns;;) {
+        flock(post, LOCK_UN);
+        *ret_relieved = flock(post, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK;
+        if (*ret_relieved || monotonic_ns() >= until_ns)
+            return 0;
+        flock(post, LOCK_UN);
+        poll(NULL, 0, LOOK_MS);
+    }
 }

@@ -13,21 +13,20 @@ spec:
   updateStrategy:
     type: RollingUpdate
     rollingUpdate: {maxSurge: 25%, maxUnavailable: 0}
-  # Time for the successor to announce itself.
-  minReadySeconds: 10
   template:
     metadata:
       labels:
         {{- merge (include "callgate.cleanupSelector" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
     spec:
       automountServiceAccountToken: false
-      # Longer than --wait, which is longer than the 30 seconds that the agent has to stop.
+      # Longer than --grace and --wait, which is longer than the 30 seconds that the agent has to stop.
       terminationGracePeriodSeconds: 120
       {{- include "callgate.placement" . | nindent 6 }}
       containers:
         - name: cleanup
           {{- include "callgate.image" . | nindent 10 }}
-          args: [cleanup, --standby, --wait=90s, --state=/var/lib/callgate]
+          # --grace is the successor's time to start. minReadySeconds would depend on the node's clock.
+          args: [cleanup, --standby, --grace=10s, --wait=90s, --state=/var/lib/callgate]
           resources:
             {{- toYaml .Values.cleanup.resources | nindent 12 }}
           securityContext:
