@@ -5,6 +5,17 @@ static bool is_continuation(char byte)
     return (byte & 0xc0) == 0x80;
 }
 
+bool text_take_number(struct text *text, size_t max_digits, uint64_t *ret)
+{
+    size_t len = 0;
+
+    *ret = 0;
+    while (len < text->len && len < max_digits && text->ptr[len] >= '0' && text->ptr[len] <= '9')
+        *ret = 10 * *ret + (text->ptr[len++] - '0');
+    *text = text_skip(*text, len);
+    return len > 0;
+}
+
 struct text text_clip(struct text text, size_t limit)
 {
     if (text.len <= limit)

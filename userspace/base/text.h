@@ -46,6 +46,9 @@ static inline struct text text_skip_bom(struct text text)
     return text_starts_with(text, TEXT(UTF8_BOM)) ? text_skip(text, 3) : text;
 }
 
+/* Takes up to `max_digits` leading digits, 19 at most, off `text`. False if there is none. */
+bool text_take_number(struct text *text, size_t max_digits, uint64_t *ret);
+
 /* At most `limit` leading bytes, cut between UTF-8 characters. */
 struct text text_clip(struct text text, size_t limit);
 

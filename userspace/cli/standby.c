@@ -28,8 +28,8 @@ int standby_until_stopped(const char *state_path, uint64_t grace_ns, bool *ret_r
     sigwait(&stops, &received);
     sigprocmask(SIG_UNBLOCK, &stops, NULL);
 
+    flock(post, LOCK_UN);
     for (uint64_t until_ns = monotonic_ns() + grace_ns;;) {
-        flock(post, LOCK_UN);
         *ret_relieved = flock(post, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK;
         if (*ret_relieved || monotonic_ns() >= until_ns)
             return 0;

@@ -81,17 +81,6 @@ static bool take_hex(struct text *rest, uint8_t *bytes, size_t count)
     return true;
 }
 
-static bool take_number(struct text *rest, uint64_t *number)
-{
-    size_t len = 0;
-
-    *number = 0;
-    while (len < MIN(rest->len, MAX_DIGITS) && rest->ptr[len] >= '0' && rest->ptr[len] <= '9')
-        *number = 10 * *number + (rest->ptr[len++] - '0');
-    *rest = text_skip(*rest, len);
-    return len > 0;
-}
-
 /* A chain's id, `separator` and a number. */
 static bool take_place(struct text *rest, struct text separator, struct chain_head *head)
 {
@@ -100,7 +89,7 @@ static bool take_place(struct text *rest, struct text separator, struct chain_he
     if (!take_hex(rest, (uint8_t *)&id, sizeof(id)) || !take(rest, separator))
         return false;
     head->chain = be64toh(id);
-    return take_number(rest, &head->seq) && head->seq > 0;
+    return text_take_number(rest, MAX_DIGITS, &head->seq) && head->seq > 0;
 }
 
 static bool parse_fields(struct text rest, struct chain_link *link)
@@ -152,7 +141,8 @@ static bool parse_words(struct text text, struct chain_head *head)
 {
     for (size_t i = 0; i < CHAIN_HEAD_WORDS; i++) {
         uint64_t number;
-        if ((i && !take(&text, TEXT(","))) || !take_number(&text, &number) || number > UINT32_MAX)
+        if ((i && !take(&text, TEXT(","))) || !text_take_number(&text, MAX_DIGITS, &number) ||
+            number > UINT32_MAX)
             return false;
         uint32_t word = htobe32(number);
         memcpy(head->hash + i * sizeof(word), &word, sizeof(word));

@@ -1,6 +1,4 @@
 /* A hunk must match exactly: where it says, or else in just one other place. */
-#include <ctype.h>
-
 #include "preview/diff_reader.h"
 
 #define MAX_DIGITS 9
@@ -29,21 +27,11 @@ static void hunk_free(struct hunk *hunk)
     buf_free(&hunk->new.text);
 }
 
-static bool take_number(struct text *text, size_t *ret)
-{
-    size_t len = 0;
-
-    for (*ret = 0; len < MIN(text->len, MAX_DIGITS) && isdigit((uint8_t)text->ptr[len]); len++)
-        *ret = 10 * *ret + (text->ptr[len] - '0');
-    *text = text_skip(*text, len);
-    return len > 0;
-}
-
 static bool take_range(struct text *text, const char *prefix, struct side *side)
 {
     side->count = 1;
-    return text_take(text, prefix) && take_number(text, &side->start) &&
-           (!text_take(text, ",") || take_number(text, &side->count)) &&
+    return text_take(text, prefix) && text_take_number(text, MAX_DIGITS, &side->start) &&
+           (!text_take(text, ",") || text_take_number(text, MAX_DIGITS, &side->count)) &&
            (side->start || !side->count);
 }
 
